@@ -1,0 +1,1 @@
+"""Studies that measure the package: benchmarks, calibration, and the paper's examples."""

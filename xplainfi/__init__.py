@@ -1,0 +1,120 @@
+"""Global, loss-based feature importance: a port of R's xplainfi and the mlr3 under it."""
+
+from xplainfi.base.errors import InputError, ModelError, NotComputedError, XplainfiWarning
+from xplainfi.base.options import xplain_opt
+from xplainfi.base.params import ParamSet
+from xplainfi.base.seeds import set_seed
+from xplainfi.base.table import Draws
+from xplainfi.catalog.learners import set_validate
+from xplainfi.catalog.resamplings import partition, rsmp_all_test
+from xplainfi.catalog.search_space import tnr, to_tune, trm
+from xplainfi.catalog.simulations import (
+    sim_dgp_confounded,
+    sim_dgp_correlated,
+    sim_dgp_ewald,
+    sim_dgp_independent,
+    sim_dgp_interactions,
+    sim_dgp_mediated,
+)
+from xplainfi.catalog.tuning import AutoTuner, auto_tuner
+from xplainfi.core.as_learner import as_learner
+from xplainfi.core.as_measure import as_measure
+from xplainfi.core.as_resampling import as_resampling
+from xplainfi.core.benchmark import BenchmarkResult, benchmark, benchmark_grid
+from xplainfi.core.keys import lrn, lrns, msr, msrs, rsmp, tgen, tsk
+from xplainfi.core.learner import Learner
+from xplainfi.core.measure import Measure
+from xplainfi.core.prediction import Prediction
+from xplainfi.core.registry import (
+    mlr_learners,
+    mlr_measures,
+    mlr_resamplings,
+    mlr_task_generators,
+    mlr_tasks,
+)
+from xplainfi.core.resample import ResampleResult, resample
+from xplainfi.core.resampling import Resampling
+from xplainfi.core.task import Task
+from xplainfi.core.task_generator import TaskGenerator
+from xplainfi.core.task_types import TaskClassif, TaskRegr, as_task_classif, as_task_regr
+from xplainfi.methods.groups import check_groups
+from xplainfi.methods.method import FeatureImportanceMethod
+from xplainfi.methods.perturbation import PerturbationImportance
+from xplainfi.methods.pfi import PFI
+from xplainfi.methods.plot_comparison import plot_comparison
+from xplainfi.methods.wvim import LOCO, WVIM, wvim_design_matrix
+from xplainfi.samplers.conditional import ConditionalSampler
+from xplainfi.samplers.marginal import MarginalSampler
+from xplainfi.samplers.permutation import MarginalPermutationSampler
+from xplainfi.samplers.reference import MarginalReferenceSampler
+from xplainfi.samplers.sampler import FeatureSampler
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LOCO",
+    "PFI",
+    "WVIM",
+    "AutoTuner",
+    "BenchmarkResult",
+    "ConditionalSampler",
+    "Draws",
+    "FeatureImportanceMethod",
+    "FeatureSampler",
+    "InputError",
+    "Learner",
+    "MarginalPermutationSampler",
+    "MarginalReferenceSampler",
+    "MarginalSampler",
+    "Measure",
+    "ModelError",
+    "NotComputedError",
+    "ParamSet",
+    "PerturbationImportance",
+    "Prediction",
+    "ResampleResult",
+    "Resampling",
+    "Task",
+    "TaskClassif",
+    "TaskGenerator",
+    "TaskRegr",
+    "XplainfiWarning",
+    "as_learner",
+    "as_measure",
+    "as_resampling",
+    "as_task_classif",
+    "as_task_regr",
+    "auto_tuner",
+    "benchmark",
+    "benchmark_grid",
+    "check_groups",
+    "lrn",
+    "lrns",
+    "mlr_learners",
+    "mlr_measures",
+    "mlr_resamplings",
+    "mlr_task_generators",
+    "mlr_tasks",
+    "msr",
+    "msrs",
+    "partition",
+    "plot_comparison",
+    "resample",
+    "rsmp",
+    "rsmp_all_test",
+    "set_seed",
+    "set_validate",
+    "sim_dgp_confounded",
+    "sim_dgp_correlated",
+    "sim_dgp_ewald",
+    "sim_dgp_independent",
+    "sim_dgp_interactions",
+    "sim_dgp_mediated",
+    "tgen",
+    "tnr",
+    "to_tune",
+    "trm",
+    "tsk",
+    "wvim_design_matrix",
+    "xplain_opt",
+]

@@ -1,0 +1,1 @@
+"""Errors, options, seeds, parameter sets, and column types with their encoding."""

@@ -1,0 +1,59 @@
+"""Running independent jobs, here or through joblib, with a progress bar."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed, effective_n_jobs
+from tqdm import tqdm
+
+from xplainfi.base.errors import InputError
+from xplainfi.base.options import option
+
+T = TypeVar("T")
+_SECONDS_BEFORE_BAR = 2.0
+
+
+def check_n_jobs(n_jobs: Any) -> int | None:
+    """Return `n_jobs` if it means something to joblib."""
+    if n_jobs is not None and (not hasattr(n_jobs, "__index__") or n_jobs == 0):
+        raise InputError(
+            f"`n_jobs` must be a number of workers, -1 for all cores, or None; got {n_jobs!r}."
+        )
+    return None if n_jobs is None else int(n_jobs)
+
+
+def runs_here(n_jobs: int | None) -> bool:
+    """Say whether jobs run in a plain loop. None follows ``joblib.parallel_config``."""
+    return option("sequential") or n_jobs == 1 or (n_jobs is None and effective_n_jobs(None) == 1)
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """Return how many jobs can run at once."""
+    return 1 if runs_here(n_jobs) else max(1, int(effective_n_jobs(n_jobs)))
+
+
+def run_jobs(
+    function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
+) -> Iterator[T]:
+    """Yield ``function(*job)`` for every job, in order."""
+    if runs_here(n_jobs):
+        return (function(*job) for job in jobs)
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator")
+    results: Iterator[T] = parallel(delayed(function)(*job) for job in jobs)
+    return results
+
+
+def progress_bar(total: int, label: str) -> Any:
+    """Return a bar that, by default, shows itself on long work in a terminal or a notebook."""
+    wanted = option("progress")
+    automatic = wanted == "auto"
+    watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
+    return tqdm(
+        total=total,
+        desc=label,
+        disable=not (watched if automatic else wanted),
+        delay=_SECONDS_BEFORE_BAR if automatic else 0,
+        leave=False,
+        bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
+    )

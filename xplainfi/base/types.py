@@ -1,0 +1,19 @@
+"""Names for the kinds of values that pass between the layers."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+#: A column label.
+Name: TypeAlias = Hashable
+#: One column label, or several.
+Names: TypeAlias = Hashable | Iterable[Hashable]
+#: The values of one column: a numpy array or a pandas extension array.
+Column: TypeAlias = Any
+RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+TaskType: TypeAlias = Literal["regr", "classif"]
+#: The library whose tables a model expects.
+Container: TypeAlias = Literal["pandas", "numpy", "polars"]

@@ -1,0 +1,1 @@
+"""scikit-learn estimators for the R learners that no stock class reproduces."""

@@ -1,0 +1,83 @@
+"""XGBoost and LightGBM under R's parameter names."""
+
+from importlib import import_module
+from typing import Any
+
+from xplainfi.base.errors import InputError
+from xplainfi.base.types import Array
+from xplainfi.catalog.table_learner import Fit
+
+_XGBOOST_NAMES = {
+    "nrounds": "n_estimators",
+    "eta": "learning_rate",
+    "lambda_": "reg_lambda",
+    "alpha": "reg_alpha",
+    "nthread": "n_jobs",
+}
+_LIGHTGBM_NAMES = {
+    "num_iterations": "n_estimators",
+    "min_data_in_leaf": "min_child_samples",
+    "min_sum_hessian_in_leaf": "min_child_weight",
+    "min_gain_to_split": "min_split_gain",
+    "feature_fraction": "colsample_bytree",
+    "bagging_fraction": "subsample",
+    "bagging_freq": "subsample_freq",
+    "lambda_l1": "reg_alpha",
+    "lambda_l2": "reg_lambda",
+    "boosting": "boosting_type",
+    "num_threads": "n_jobs",
+}
+
+
+def _library(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ModuleNotFoundError as error:
+        raise ImportError(f"This learner needs {name}. Install it: pip install {name}") from error
+
+
+def _settings(fit: Fit, values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
+    given = {names.get(name, name): value for name, value in values.items() if value is not None}
+    seed = given.pop("seed", fit.data.seed)
+    return given | {"random_state": seed}
+
+
+def stopping_split(fit: Fit, patience: int | None, share: float | None) -> tuple[Any, Array | None]:
+    """Return the rows to train on, and those to stop on if there is early stopping."""
+    if patience:
+        return fit.validation_split(0.2 if share is None else share)
+    if share is not None:
+        raise InputError(
+            "`validate` has no use without early stopping. Set `early_stopping_rounds` (for mlp, "
+            "`patience`), or leave it out."
+        )
+    return slice(None), None
+
+
+def xgboost(fit: Fit, validate: float | None, **values: Any) -> Any:
+    """Fit XGBoost."""
+    library, X, y = _library("xgboost"), fit.X, fit.data.codes
+    kind = library.XGBClassifier if fit.classifies else library.XGBRegressor
+    train, aside = stopping_split(fit, values["early_stopping_rounds"], validate)
+    stopping: dict[str, Any] = {"verbose": False}
+    if aside is not None:
+        stopping["eval_set"] = [(X[aside], y[aside])]
+        stopping["sample_weight_eval_set"] = [fit.weights(aside)]
+    estimator = kind(**_settings(fit, values, _XGBOOST_NAMES))
+    return estimator.fit(X[train], y[train], sample_weight=fit.weights(train), **stopping)
+
+
+def lightgbm(
+    fit: Fit, validate: float | None, early_stopping_rounds: int | None, **values: Any
+) -> Any:
+    """Fit LightGBM, with factors as its own categorical features."""
+    library, X, y = _library("lightgbm"), fit.X, fit.data.y
+    kind = library.LGBMClassifier if fit.classifies else library.LGBMRegressor
+    train, aside = stopping_split(fit, early_stopping_rounds, validate)
+    extra: dict[str, Any] = {"categorical_feature": fit.encoder.nominal_ or "auto"}
+    if aside is not None:
+        extra |= {"eval_X": X[aside], "eval_y": y[aside]}
+        extra["eval_sample_weight"] = [fit.weights(aside)]
+        extra["callbacks"] = [library.early_stopping(early_stopping_rounds, verbose=False)]
+    estimator = kind(verbose=-1, **_settings(fit, values, _LIGHTGBM_NAMES))
+    return estimator.fit(X[train], y[train], sample_weight=fit.weights(train), **extra)

@@ -1,0 +1,94 @@
+"""The first step of every built-in learner: a frame of mixed types becomes a matrix."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from xplainfi.base.columns import NUMBERS, Codec
+from xplainfi.base.table import Table
+from xplainfi.base.types import Array, Column
+
+_FLOAT = Codec("numeric", np.dtype(float))
+
+
+class FrameEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Encodes each column by itself, so that a feature maps to a block of the output.
+
+    Parameters
+    ----------
+    factors : {"codes", "dummies", "indicators"}
+        Levels become their position, an indicator for each but the first, or one for each. A
+        level that training did not see is missing as a code, and has no indicator set.
+    scale : bool
+        Turn quantities into z-scores, with the standard deviation over n - 1.
+
+    Attributes
+    ----------
+    sources_ : ndarray
+        The input column behind each output column.
+    """
+
+    def __init__(self, factors: str = "codes", scale: bool = False) -> None:
+        self.factors = factors
+        self.scale = scale
+
+    def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        """Learn the levels and the scales."""
+        table = Table(X)
+        self.columns_ = X.columns
+        self.codecs_ = [
+            _FLOAT if table.all_float else Codec.learn(name, table[name]) for name in X.columns
+        ]
+        self.moments_: dict[int, tuple[float, float]] = {}
+        for j, (name, codec) in enumerate(zip(X.columns, self.codecs_, strict=True)):
+            if self.scale and codec.levels is None:
+                values = table.codes(name, codec)
+                varies = values.min() < values.max()
+                self.moments_[j] = values.mean(), values.std(ddof=1) if varies else 1.0
+        widths = [max(1, len(self._indicated(codec))) for codec in self.codecs_]
+        self.sources_ = np.repeat(np.arange(len(widths)), widths)
+        return self
+
+    def _indicated(self, codec: Codec) -> range:
+        """Return the codes that get an indicator."""
+        if self.factors == "codes":
+            return range(0)
+        return range(int(self.factors == "dummies" or codec.type == "logical"), codec.n_levels)
+
+    def transform(self, X: pd.DataFrame) -> Array:
+        """Return the matrix."""
+        table = Table(X if X.columns.equals(self.columns_) else X.loc[:, self.columns_])
+        if table.all_float and not self.scale and all(c.type in NUMBERS for c in self.codecs_):
+            return np.asarray(table.frame.to_numpy())
+        blocks = [self.transform_column(j, table[name]) for j, name in enumerate(self.columns_)]
+        return np.vstack(blocks).T
+
+    def transform_column(self, j: int, values: Column) -> Array:
+        """Return the block of input column `j`, with a row per output column."""
+        codec = self.codecs_[j]
+        codes = codec.encode(values)
+        if j in self.moments_:
+            mean, sd = self.moments_[j]
+            return ((codes - mean) / sd)[None]
+        if self.factors == "codes" or codec.levels is None:
+            return codes[None]
+        if not (indicated := self._indicated(codec)):
+            return np.zeros((1, len(codes)))
+        block: Array = (codes == np.array(indicated)[:, None]).astype(float)
+        block[:, np.asarray(pd.isna(values))] = np.nan
+        return block
+
+    @property
+    def nominal_(self) -> list[int]:
+        """The input columns whose levels have no order."""
+        return [j for j, codec in enumerate(self.codecs_) if codec.nominal]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the output columns; an indicator is called ``<column>=<level>``."""
+        names = []
+        for name, codec in zip(self.columns_, self.codecs_, strict=True):
+            levels = [] if codec.levels is None else codec.levels[list(self._indicated(codec))]
+            names += [f"{name}={level}" for level in levels] or [str(name)]
+        return np.array(names, dtype=object)

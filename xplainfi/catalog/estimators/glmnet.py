@@ -1,0 +1,100 @@
+"""The elastic net, with glmnet's scaling of the penalty and its choice of strength."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import ElasticNet, LogisticRegression
+
+from xplainfi.base.types import Array
+from xplainfi.catalog.estimators.linear import Scores
+from xplainfi.catalog.table_learner import Fit
+
+_PATIENCE = 15
+
+
+class _Path:
+    """Fits on one set of rows at any strength, each fit starting from the one before."""
+
+    def __init__(self, fit: Fit, rows: Any, alpha: float, standardize: bool, tol: float) -> None:
+        self.y, self.weights, self.alpha = fit.data.y[rows], fit.weights(rows), alpha
+        self.z = Scores(fit.X[rows], self.weights, standardize)
+        self.classifies = fit.classifies
+        shared = {"warm_start": True, "tol": tol, "max_iter": 10_000}
+        if fit.classifies:
+            solver = "saga" if alpha else "lbfgs"
+            self.estimator = LogisticRegression(
+                l1_ratio=alpha, solver=solver, random_state=0, **shared
+            )
+        else:
+            self.estimator = ElasticNet(**shared)
+            self.spread = Scores(self.y[:, None], self.weights).sd[0]
+
+    def at(self, strength: float) -> Any:
+        if self.classifies:
+            total = len(self.y) if self.weights is None else self.weights.sum()
+            self.estimator.C = 1 / (total * strength) if strength else np.inf
+        else:
+            # glmnet scales the target to variance 1, which weakens only the squared penalty.
+            mix = self.alpha + (1 - self.alpha) / self.spread
+            self.estimator.alpha, self.estimator.l1_ratio = strength * mix, self.alpha / mix
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", "With alpha=0|Coordinate descent with")
+            return self.estimator.fit(self.z.values, self.y, self.weights)
+
+    def losses(self, strength: float, X: Array, y: Array) -> Array:
+        estimator, z = self.at(strength), (X - self.z.mean) / self.z.sd
+        if not self.classifies:
+            return np.asarray((estimator.predict(z) - y) ** 2)
+        own = (estimator.predict_proba(z) * (y[:, None] == estimator.classes_)).sum(axis=1)
+        return np.asarray(-2 * np.log(own.clip(1e-5, 1 - 1e-5)))
+
+
+def glmnet(
+    fit: Fit, alpha: float, lambda_: float | None, s: float | None, standardize: bool
+) -> Any:
+    """Fit at one strength, which the estimator keeps as `lambda_`."""
+    strength = next(value for value in (s, lambda_, 0.01) if value is not None)
+    path = _Path(fit, slice(None), alpha, standardize, tol=1e-7 if fit.classifies else 1e-10)
+    estimator = path.z.restore(path.at(strength))
+    estimator.lambda_ = strength
+    return estimator
+
+
+def cv_glmnet(
+    fit: Fit,
+    alpha: float,
+    s: float | str,
+    nfolds: int,
+    nlambda: int,
+    lambda_min_ratio: float | None,
+    standardize: bool,
+) -> Any:
+    """Fit at the strength with the least error, or the largest within one standard error of it."""
+    if not isinstance(s, str):
+        return glmnet(fit, alpha, None, s, standardize)
+    n, p = fit.X.shape
+    weights = np.ones(n) if fit.data.weights is None else fit.data.weights
+    codes = fit.data.codes[:, None]
+    targets = codes == np.unique(codes) if fit.classifies else codes
+    slopes = (weights * Scores(fit.X, weights, standardize).values.T) @ targets / weights.sum()
+    largest = max(np.abs(slopes).max(), 1e-12) / max(alpha, 1e-3)
+    ratio = lambda_min_ratio or (0.01 if n < p else 1e-4)
+    strengths = np.geomspace(largest, largest * ratio, nlambda)
+    folds = [(_Path(fit, a, alpha, standardize, tol=1e-4), b) for a, b in fit.folds(nfolds)]
+    sizes = np.array([weights[test].sum() for _, test in folds])
+    means: list[float] = []
+    errors: list[float] = []
+    for strength in strengths:
+        totals = [weights[b] @ path.losses(strength, fit.X[b], fit.data.y[b]) for path, b in folds]
+        scores = totals / np.where(sizes > 0, sizes, 1)
+        means.append(np.average(scores, weights=sizes))
+        errors.append(np.sqrt(np.average((scores - means[-1]) ** 2, weights=sizes) / (nfolds - 1)))
+        if len(means) - np.argmin(means) > _PATIENCE:
+            break
+    best = int(np.argmin(means))
+    if s == "lambda.1se":
+        best = int(np.argmax(np.array(means) <= means[best] + errors[best]))
+    return glmnet(fit, alpha, None, strengths[best], standardize)

@@ -1,0 +1,67 @@
+"""Linear models as R fits them."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LinearRegression, LogisticRegression
+
+from xplainfi.base.errors import InputError
+from xplainfi.base.types import Array
+from xplainfi.catalog.table_learner import Fit
+
+
+class Scores:
+    """The z-scores of a matrix, on which solvers are accurate whatever the columns' units."""
+
+    def __init__(self, X: Array, weights: Array | None, scale: bool = True) -> None:
+        self.mean = np.average(X, axis=0, weights=weights)
+        self.values = X - self.mean
+        self.sd = np.sqrt(np.average(self.values**2, axis=0, weights=weights))
+        constant = self.sd <= 1e-13 * np.abs(self.mean)
+        self.sd[constant | (not scale)] = 1.0
+        self.values *= ~constant / self.sd
+
+    def restore(self, estimator: Any) -> Any:
+        """Give an estimator that was fitted on the z-scores the coefficients of the raw columns."""
+        estimator.coef_ = estimator.coef_ / self.sd
+        estimator.intercept_ = estimator.intercept_ - estimator.coef_ @ self.mean
+        return estimator
+
+
+def lm(fit: Fit) -> Any:
+    """Fit least squares."""
+    z = Scores(fit.X, fit.weights())
+    # The stock cut-off for small singular values, 1e-6, would drop what R's still keeps.
+    estimator = LinearRegression(tol=1e-9, copy_X=False)
+    return z.restore(estimator.fit(z.values, fit.data.y, fit.weights()))
+
+
+def logistic(fit: Fit, maxit: int, decay: float = 0.0, trace: bool = False) -> Any:
+    """Fit logistic regression, without a penalty unless `decay` is set."""
+    z = Scores(fit.X, fit.weights(), scale=not decay)
+    strength = 1 / (2 * decay) if decay else np.inf
+    estimator = LogisticRegression(C=strength, tol=1e-10, max_iter=maxit, verbose=int(trace))
+    # Separable classes have no finite optimum; like R, keep what the last step reached.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return z.restore(estimator.fit(z.values, fit.data.y, fit.weights()))
+
+
+def lda(fit: Fit, prior: list[float] | None) -> Any:
+    """Fit linear discriminant analysis; `prior` follows the task's `class_names`."""
+    z = Scores(fit.X, None)
+    estimator = LinearDiscriminantAnalysis(solver="lsqr").fit(z.values, fit.data.y)
+    shares = wanted = estimator.priors_
+    if prior is not None:
+        classes = fit.data.task.classes
+        if classes is None or len(prior) != len(classes) or min(prior) <= 0:
+            raise InputError("`prior` needs a positive number for each of task.class_names.")
+        wanted = np.array(prior)[classes.get_indexer(fit.data.labels)]
+    old, new = (np.diff(np.log(p)) if len(p) == 2 else np.log(p) for p in (shares, wanted))
+    # scikit-learn pools the covariance over n, and R over n minus the number of classes.
+    factor = 1 - len(shares) / len(fit.X)
+    estimator.coef_ = estimator.coef_ * factor
+    estimator.intercept_ = (estimator.intercept_ - old) * factor + new
+    return z.restore(estimator)

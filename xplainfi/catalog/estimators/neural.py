@@ -1,0 +1,70 @@
+"""nnet and mlp, from scikit-learn's networks."""
+
+import warnings
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import log_loss, mean_squared_error
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+
+from xplainfi.catalog.estimators.boosting import stopping_split
+from xplainfi.catalog.table_learner import Fit
+
+
+def nnet(fit: Fit, size: int, maxit: int, decay: float, trace: bool) -> Any:
+    """Fit one hidden layer of logistic units."""
+    network = (MLPClassifier if fit.classifies else MLPRegressor)(
+        hidden_layer_sizes=(size,),
+        activation="logistic",
+        solver="lbfgs",
+        # scikit-learn halves the penalty and the squared error, but not the log loss.
+        alpha=2 * decay if fit.classifies else decay,
+        max_iter=maxit,
+        verbose=trace,
+        random_state=fit.data.seed,
+    )
+    # Ending at `maxit` is how nnet normally ends.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return network.fit(fit.X, fit.data.y, sample_weight=fit.weights())
+
+
+def mlp(
+    fit: Fit,
+    neurons: int | list[int],
+    epochs: int,
+    patience: int,
+    validate: float | None,
+    batch_size: int,
+    opt_lr: float,
+    activation: str,
+) -> Any:
+    """Train with Adam, epoch by epoch, so that the validation rows are ours to choose."""
+    train, aside = stopping_split(fit, patience, validate)
+    X, y = fit.X[train], fit.data.y[train]
+    network = (MLPClassifier if fit.classifies else MLPRegressor)(
+        hidden_layer_sizes=neurons,
+        activation=activation,
+        alpha=0,
+        batch_size=min(batch_size, len(y)),
+        learning_rate_init=opt_lr,
+        random_state=np.random.RandomState(fit.data.seed),
+    )
+    classes = {"classes": np.unique(y)} if fit.classifies else {}
+    best, least, best_epoch = network, np.inf, 0
+    for epoch in range(epochs):
+        network.partial_fit(X, y, sample_weight=fit.weights(train), **classes)
+        if aside is None:
+            continue
+        truth, weights = fit.data.y[aside], fit.weights(aside)
+        if fit.classifies:
+            prob = network.predict_proba(fit.X[aside])
+            loss = log_loss(truth, prob, labels=network.classes_, sample_weight=weights)
+        else:
+            loss = mean_squared_error(truth, network.predict(fit.X[aside]), sample_weight=weights)
+        if loss < least:
+            best, least, best_epoch = deepcopy(network), loss, epoch
+        elif epoch - best_epoch >= patience:
+            break
+    return best

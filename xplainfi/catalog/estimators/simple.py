@@ -1,0 +1,124 @@
+"""The featureless baseline, nearest neighbours, support vector machines and naive Bayes."""
+
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from scipy.stats import norm
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.dummy import DummyClassifier, DummyRegressor
+
+from xplainfi.base.types import Array
+from xplainfi.catalog.table_learner import Fit
+from xplainfi.core.training import TrainingSet
+
+
+def featureless(data: TrainingSet, robust: bool = False, method: str = "mode") -> Any:
+    """Fit the mean, the median or the class shares."""
+    if data.labels is None:
+        estimator = DummyRegressor(strategy="median" if robust else "mean")
+    else:
+        strategy = {"mode": "prior", "sample": "uniform", "weighted.sample": "stratified"}[method]
+        estimator = DummyClassifier(strategy=strategy, random_state=data.seed)
+    return estimator.fit(np.empty((len(data.rows), 0)), data.y, data.weights)
+
+
+def _by_rank(weights: Array, distances: Array) -> Array:
+    return np.tile(weights, (len(distances), 1))
+
+
+def kknn(fit: Fit, k: int, distance: float, kernel: str) -> Any:
+    """Fit nearest neighbours; the "optimal" kernel has Samworth's (2012) weights by rank."""
+    from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+
+    d, k = fit.X.shape[1], min(k, len(fit.X))
+    steps = np.diff(np.arange(k + 1) ** (1 + 2 / d))
+    optimal = partial(_by_rank, (1 + d / 2 - d / (2 * k ** (2 / d)) * steps) / k)
+    kind = KNeighborsClassifier if fit.classifies else KNeighborsRegressor
+    estimator = kind(k, weights=optimal if kernel == "optimal" else "uniform", p=distance)
+    return estimator.fit(fit.X, fit.data.y)
+
+
+def svm(
+    fit: Fit,
+    cost: float,
+    kernel: str,
+    gamma: float | None,
+    tolerance: float,
+    type: str,
+    epsilon: float = 0.0,
+    **shape: Any,
+) -> Any:
+    """Fit a support vector machine; probabilities come from Platt scaling over five folds."""
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.svm import SVC, SVR
+
+    shape["kernel"] = {"radial": "rbf", "polynomial": "poly"}.get(kernel, kernel)
+    shape["gamma"] = "auto" if gamma is None else gamma
+    y = fit.data.y
+    if not fit.classifies:
+        # Scaling these three is the same as fitting the z-scores of the target, as R does.
+        sd = (y.std(ddof=1) if fit.encoder.scale else 0) or 1.0
+        return SVR(C=cost * sd, epsilon=epsilon * sd, tol=tolerance * sd, **shape).fit(fit.X, y)
+    machine = SVC(C=cost, tol=tolerance, **shape)
+    if fit.prob:
+        machine = CalibratedClassifierCV(machine, cv=fit.folds(5), ensemble=False)
+    return machine.fit(fit.X, y)
+
+
+class NaiveBayes(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Naive Bayes with normal densities for quantities and frequencies for levels.
+
+    Parameters
+    ----------
+    n_levels : list of int
+        The number of levels of each column; 0 for a quantity.
+    laplace : float
+        Added to the count of each level.
+    threshold : float
+        Stands in for a frequency or a standard deviation of 0.
+    """
+
+    def __init__(self, n_levels: list[int], laplace: float, threshold: float) -> None:
+        self.n_levels = n_levels
+        self.laplace = laplace
+        self.threshold = threshold
+
+    def fit(self, X: Array, y: Array) -> Self:
+        """Estimate each column's distribution in each class."""
+        self.classes_, codes, counts = np.unique(y, return_inverse=True, return_counts=True)
+        self.class_prior_ = counts / len(y)
+        self.tables_ = [
+            np.array([self._estimate(column[codes == k], levels) for k in range(len(counts))]).T
+            for column, levels in zip(X.T, self.n_levels, strict=True)
+        ]
+        return self
+
+    def _estimate(self, values: Array, levels: int) -> Array:
+        if not levels:
+            sd = values.std(ddof=1) if values.min() < values.max() else self.threshold
+            return np.array([values.mean(), sd])
+        counts = np.bincount(values.astype(int), minlength=levels) + self.laplace
+        return np.where(counts > 0, counts / counts.sum(), self.threshold)
+
+    def predict_proba(self, X: Array) -> Array:
+        """Return the posterior probabilities; a level that training did not see is skipped."""
+        total = np.tile(np.log(self.class_prior_), (len(X), 1))
+        for column, levels, table in zip(X.T, self.n_levels, self.tables_, strict=True):
+            seen = ~np.isnan(column)
+            if levels:
+                total[seen] += np.log(table)[column[seen].astype(int)]
+            else:
+                total[seen] += norm.logpdf(column[seen, None], *table)
+        return np.asarray(softmax(total, axis=1))
+
+    def predict(self, X: Array) -> Array:
+        """Return the most probable class."""
+        return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
+
+
+def naive_bayes(fit: Fit, laplace: float, threshold: float) -> Any:
+    """Fit naive Bayes."""
+    n_levels = [codec.n_levels for codec in fit.encoder.codecs_]
+    return NaiveBayes(n_levels, laplace, threshold).fit(fit.X, fit.data.y)

@@ -1,0 +1,314 @@
+"""The table of learners: R's keys, hyperparameters and defaults."""
+
+from typing import Any
+
+from xplainfi.base.errors import InputError
+from xplainfi.base.params import Param, choice, flag, integer, real
+from xplainfi.catalog.table_learner import Recipe, add_learner
+from xplainfi.core.learner import Learner
+
+_PLAIN = ("multiclass",)
+_WEIGHTED = (*_PLAIN, "weights")
+_ROBUST = (*_WEIGHTED, "missings")
+_SEED = integer(None, 0)
+_EARLY_STOPPING = {"early_stopping_rounds": integer(None), "validate": real(None, 0, 1)}
+
+
+def _share(default: float | None) -> Param:
+    return real(default, 0, 1)
+
+
+add_learner(
+    "featureless",
+    Recipe("Featureless baseline", "simple.featureless", {"robust": flag(False)}, None, _ROBUST),
+    "regr",
+)
+add_learner(
+    "featureless",
+    Recipe(
+        "Featureless baseline",
+        "simple.featureless",
+        {"method": choice("mode", "sample", "weighted.sample")},
+        None,
+        _ROBUST,
+        "A tie for the most frequent class goes to the first in sorted order, not a random one.",
+    ),
+    "classif",
+)
+add_learner("lm", Recipe("Least squares", "linear.lm", {}, "dummies", _WEIGHTED), "regr")
+add_learner(
+    "log_reg",
+    Recipe(
+        "Logistic regression", "linear.logistic", {"maxit": integer(1000)}, "dummies", ("weights",)
+    ),
+    "classif",
+)
+add_learner(
+    "multinom",
+    Recipe(
+        "Multinomial logistic regression",
+        "linear.logistic",
+        {"decay": real(0.0), "maxit": integer(100), "trace": flag(False)},
+        "dummies",
+        _WEIGHTED,
+        "`decay` spares the intercepts and treats all classes alike; R has a reference class.",
+    ),
+    "classif",
+)
+add_learner(
+    "lda",
+    Recipe(
+        "Linear discriminant analysis",
+        "linear.lda",
+        {"prior": Param(list[float])},
+        "dummies",
+        _PLAIN,
+    ),
+    "classif",
+)
+add_learner(
+    "glmnet",
+    Recipe(
+        "Elastic net",
+        "glmnet.glmnet",
+        {"alpha": _share(1.0), "lambda_": real(None), "s": real(None), "standardize": flag(True)},
+        "indicators",
+        _WEIGHTED,
+        "Fits at exactly `s` or `lambda_` (0.01 without either), where R interpolates along its "
+        "path. Takes factors, as indicators.",
+    ),
+)
+add_learner(
+    "cv_glmnet",
+    Recipe(
+        "Cross-validated elastic net",
+        "glmnet.cv_glmnet",
+        {
+            "alpha": _share(1.0),
+            "s": Param(float, "lambda.1se", 0, levels=("lambda.1se", "lambda.min")),
+            "nfolds": integer(10, 3),
+            "nlambda": integer(100, 2),
+            "lambda_min_ratio": real(None, 1e-12, 1),
+            "standardize": flag(True),
+        },
+        "indicators",
+        _WEIGHTED,
+        "Leaves the path once 15 strengths in a row have not lowered the error. Takes factors, as "
+        "indicators.",
+    ),
+)
+add_learner(
+    "rpart",
+    Recipe(
+        "Decision tree",
+        "forest.rpart",
+        {
+            "cp": _share(0.01),
+            "minsplit": integer(None),
+            "minbucket": integer(None),
+            "maxdepth": integer(30, 1, 30),
+            "xval": integer(0, 0),
+        },
+        "codes",
+        _ROBUST,
+        "Splits a factor along the order of its levels, not into any two sets of them, and sends "
+        "missing values to the better side rather than by surrogates. `minsplit` is 20 unless "
+        "`minbucket` is set. As in R, `xval` does not affect the tree.",
+    ),
+)
+add_learner(
+    "ranger",
+    Recipe(
+        "Random forest",
+        "forest.ranger",
+        {
+            "num_trees": integer(500),
+            "mtry": integer(None),
+            "mtry_ratio": _share(None),
+            "min_node_size": integer(None),
+            "min_bucket": integer(1),
+            "max_depth": integer(None, 0),
+            "replace": flag(True),
+            "sample_fraction": _share(None),
+            "splitrule": Param(str, None, levels=("variance", "gini", "extratrees")),
+            "num_threads": integer(1),
+            "seed": _SEED,
+        },
+        "codes",
+        _ROBUST,
+        "A tied vote goes to the first class in sorted order, not a random one.",
+    ),
+)
+add_learner(
+    "xgboost",
+    Recipe(
+        "XGBoost",
+        "boosting.xgboost",
+        {
+            "nrounds": integer(1000),
+            "eta": _share(0.3),
+            "lambda_": real(None),
+            "alpha": real(None),
+            "nthread": integer(1),
+            "seed": _SEED,
+            **_EARLY_STOPPING,
+            "booster": choice("gbtree", "gblinear", "dart"),
+            "tree_method": Param(str, None, levels=("auto", "exact", "approx", "hist")),
+            "grow_policy": Param(str, None, levels=("depthwise", "lossguide")),
+            "objective": Param(Any),
+            "eval_metric": Param(Any),
+            "base_score": real(None, None),
+            **dict.fromkeys(["max_depth", "max_leaves"], integer(None, 0)),
+            **dict.fromkeys(["max_bin", "num_parallel_tree"], integer(None)),
+            **dict.fromkeys(["gamma", "min_child_weight", "max_delta_step"], real(None)),
+            **dict.fromkeys(
+                ["subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"],
+                _share(None),
+            ),
+        },
+        "indicators",
+        _ROBUST,
+        "Takes factors, as indicators. Early stopping sets the share `validate` of the training "
+        "rows aside (0.2 unless set), and never looks at test rows.",
+    ),
+)
+add_learner(
+    "lightgbm",
+    Recipe(
+        "LightGBM",
+        "boosting.lightgbm",
+        {
+            "num_iterations": integer(100),
+            "learning_rate": real(0.1),
+            "num_leaves": integer(31, 2),
+            "max_depth": integer(-1, -1),
+            "min_data_in_leaf": integer(20, 0),
+            "min_sum_hessian_in_leaf": real(1e-3),
+            "min_gain_to_split": real(0.0),
+            "feature_fraction": _share(1.0),
+            "bagging_fraction": _share(1.0),
+            "bagging_freq": integer(0, 0),
+            "lambda_l1": real(0.0),
+            "lambda_l2": real(0.0),
+            "max_bin": integer(255, 2),
+            "boosting": choice("gbdt", "dart", "rf"),
+            "objective": Param(Any),
+            "num_threads": integer(1),
+            "seed": _SEED,
+            **_EARLY_STOPPING,
+        },
+        "codes",
+        _ROBUST,
+        "Early stopping sets the share `validate` of the training rows aside (0.2 unless set).",
+    ),
+)
+add_learner(
+    "kknn",
+    Recipe(
+        "Weighted nearest neighbours",
+        "simple.kknn",
+        {
+            "k": integer(7),
+            "distance": real(2.0, 1),
+            "kernel": choice("optimal", "rectangular"),
+            "scale": flag(True),
+        },
+        "indicators",
+        _PLAIN,
+        "Has two of R's kernels, and leaves the indicators of factors unscaled.",
+    ),
+)
+_SVM = {
+    "cost": real(1.0),
+    "kernel": choice("radial", "linear", "polynomial", "sigmoid"),
+    "gamma": real(None),
+    "degree": integer(3),
+    "coef0": real(0.0, None),
+    "tolerance": real(0.001),
+    "scale": flag(True),
+}
+for _task_type, _own in [
+    ("regr", {"type": choice("eps-regression"), "epsilon": real(0.1)}),
+    ("classif", {"type": choice("C-classification")}),
+]:
+    add_learner(
+        "svm",
+        Recipe(
+            "Support vector machine",
+            "simple.svm",
+            _SVM | _own,
+            "indicators",
+            _PLAIN,
+            "Takes factors, as unscaled indicators. Probabilities of more than two classes are "
+            "calibrated against the rest, not pair by pair.",
+        ),
+        _task_type,
+    )
+add_learner(
+    "naive_bayes",
+    Recipe(
+        "Naive Bayes",
+        "simple.naive_bayes",
+        {"laplace": real(0.0), "threshold": real(0.001)},
+        "codes",
+        _PLAIN,
+        "A density that underflows to 0 in R keeps its logarithm instead of becoming `threshold`.",
+    ),
+    "classif",
+)
+add_learner(
+    "nnet",
+    Recipe(
+        "Single-layer neural network",
+        "neural.nnet",
+        {"size": integer(3), "maxit": integer(100), "decay": real(0.0), "trace": flag(False)},
+        "dummies",
+        _WEIGHTED,
+        "Starts from other random weights and uses L-BFGS, so single fits differ from R's.",
+    ),
+)
+add_learner(
+    "mlp",
+    Recipe(
+        "Multi-layer perceptron",
+        "neural.mlp",
+        {
+            "neurons": Param(int | list[int], 100),
+            "epochs": integer(200),
+            "patience": integer(0, 0),
+            "validate": _share(None),
+            "batch_size": integer(32),
+            "opt_lr": real(0.001),
+            "activation": choice("relu", "tanh", "logistic"),
+            "scale": flag(True),
+        },
+        "indicators",
+        _WEIGHTED,
+        "This is scikit-learn's network, on z-scores and without dropout. `patience` stops on the "
+        "share `validate` of the training rows (0.2 unless set) and keeps the best epoch.",
+    ),
+)
+
+
+def set_validate(learner: Learner, validate: float | None) -> Learner:
+    """Set the share of its training rows that a learner uses for early stopping.
+
+    Parameters
+    ----------
+    learner : Learner
+        An xgboost, lightgbm or mlp learner; it is changed and returned.
+    validate : float or None
+        The share. R's "test" is refused, because the test rows would help to train the model.
+
+    Examples
+    --------
+    >>> from xplainfi import lrn, set_validate
+    >>> set_validate(lrn("regr.xgboost", early_stopping_rounds=10), 0.3).param_set["validate"]
+    0.3
+    """
+    if isinstance(validate, str):
+        raise InputError(
+            f"`validate`={validate!r} is not supported: stopping on test rows leaks them into the "
+            "model. Pass a share of the training rows, such as 0.2."
+        )
+    return learner.configure(validate=validate)

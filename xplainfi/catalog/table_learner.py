@@ -1,0 +1,149 @@
+"""The learner behind the keys of `lrn`: an encoder, then a function that fits an estimator."""
+
+from collections.abc import Mapping
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from xplainfi.base.errors import InputError
+from xplainfi.base.params import Param, ParamSet
+from xplainfi.base.seeds import stream
+from xplainfi.base.types import Array
+from xplainfi.catalog.estimators.encoder import FrameEncoder
+from xplainfi.core.learner import Learner
+from xplainfi.core.model import Model
+from xplainfi.core.registry import mlr_learners
+from xplainfi.core.training import TrainingSet
+
+
+@frozen(eq=False)
+class Fit:
+    """What the function that fits an estimator gets.
+
+    Attributes
+    ----------
+    X : ndarray of shape (n_rows, n_columns)
+        The encoded features.
+    data : TrainingSet
+        The target, the weights, the seed and the inner splits.
+    encoder : FrameEncoder
+        How `X` came about.
+    prob : bool
+        Whether probabilities are wanted.
+    """
+
+    X: Array
+    data: TrainingSet
+    encoder: FrameEncoder
+    prob: bool
+
+    @property
+    def classifies(self) -> bool:
+        """Whether the target is a class."""
+        return self.data.labels is not None
+
+    def weights(self, rows: Array | slice = slice(None)) -> Array | None:
+        """Return the weights of some rows, if there are weights."""
+        return None if self.data.weights is None else self.data.weights[rows]
+
+    def folds(self, count: int) -> list[tuple[Array, Array]]:
+        """Return shuffled folds that keep dependent rows together and spread each class."""
+        units, rng = self.data.units, stream(self.data.seed, "inner folds")
+        first = np.unique(units, return_index=True)[1]
+        deck = rng.permutation(len(first))
+        if self.classifies:
+            deck = deck[np.argsort(self.data.codes[first][deck], kind="stable")]
+        fold = (np.argsort(deck) % count)[units]
+        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+
+    def validation_split(self, share: float) -> tuple[Array, Array]:
+        """Set a share of the rows aside for early stopping; every class stays in training."""
+        units, rng = self.data.units, stream(self.data.seed, "validation")
+        deck = rng.permutation(units.max() + 1)
+        aside = np.isin(units, deck[: max(1, round(share * len(deck)))])
+        if self.classifies:
+            aside &= ~np.isin(units, units[np.unique(self.data.codes, return_index=True)[1]])
+        if aside.all() or not aside.any():
+            raise InputError(f"`validate`={share} leaves no rows to train or to validate on.")
+        return np.flatnonzero(~aside), np.flatnonzero(aside)
+
+
+@frozen
+class Recipe:
+    """One row of the table of learners.
+
+    Attributes
+    ----------
+    label : str
+        A readable name.
+    fit : str
+        The function in `xplainfi.catalog.estimators`, as "module.name", that takes a `Fit` and
+        the hyperparameters and returns a fitted estimator. It is imported on first use.
+    params : mapping of str to Param
+        The hyperparameters, with R's names and defaults.
+    factors : str or None
+        How `FrameEncoder` encodes levels; None if the learner takes no features.
+    properties : tuple of str
+        As in `Learner`.
+    differs : str
+        How the learner differs from R's.
+    """
+
+    label: str
+    fit: str
+    params: Mapping[str, Param]
+    factors: str | None
+    properties: tuple[str, ...]
+    differs: str = ""
+
+
+class TableLearner(Learner):
+    """A learner that follows a `Recipe`. Its model is a scikit-learn pipeline."""
+
+    def __init__(self, key: str, recipe: Recipe, /, **values: Any) -> None:
+        classifies = key.startswith("classif.")
+        super().__init__(
+            key,
+            "classif" if classifies else "regr",
+            ParamSet(recipe.params),
+            ["response"] + ["prob"] * classifies,
+            [*recipe.properties, "twoclass"] if classifies else set(recipe.properties) - _MULTI,
+            recipe.label,
+        )
+        self.recipe = recipe
+        self.__doc__ = f"{recipe.label}. {recipe.differs}"
+        self.configure(**values)
+
+    def _fit(self, data: TrainingSet) -> Model:
+        from sklearn.pipeline import Pipeline
+
+        values = self.param_set.in_force()
+        module, function = self.recipe.fit.split(".")
+        fit = getattr(import_module(f"xplainfi.catalog.estimators.{module}"), function)
+        one_class = data.labels is not None and len(data.labels) == 1
+        if self.recipe.factors is None or one_class:
+            from xplainfi.catalog.estimators.simple import featureless
+
+            estimator = featureless(data, **({} if self.recipe.factors else values))
+            return Model(estimator, [], labels=data.labels)
+        encoder = FrameEncoder(self.recipe.factors, values.pop("scale", False)).fit(data.X)
+        context = Fit(encoder.transform(data.X), data, encoder, self.predict_type == "prob")
+        pipeline = Pipeline([("encode", encoder), ("model", fit(context, **values))])
+        return Model(pipeline, data.features, labels=data.labels, response_from_prob=True)
+
+    def _describe(self) -> tuple[str, dict[str, object]]:
+        title, facts = super()._describe()
+        return title, facts | {"Differs from R": self.recipe.differs}
+
+
+_MULTI = {"multiclass"}
+
+
+def add_learner(name: str, recipe: Recipe, task_types: str = "regr classif") -> None:
+    """Register a recipe under ``<task type>.<name>`` for each task type."""
+    for task_type in task_types.split():
+        key = f"{task_type}.{name}"
+        mlr_learners.add(key, partial(TableLearner, key, recipe))

@@ -1,0 +1,1 @@
+"""Task, Learner, Measure, Resampling, Prediction, and the registries behind their keys."""

@@ -1,0 +1,82 @@
+"""What can be read off a scikit-learn-style estimator, through any wrappers around it."""
+
+from typing import Any
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from xplainfi.base.types import TaskType
+
+_SEARCHES = {
+    f"sklearn.{kind}SearchCV" for kind in ("Grid", "Randomized", "HalvingGrid", "HalvingRandom")
+}
+
+
+def class_key(estimator: Any) -> str:
+    """Name an object's exact class with its library, such as "sklearn.Ridge", without imports."""
+    kind = type(estimator)
+    return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
+
+
+def is_search(estimator: Any) -> bool:
+    """Say whether an estimator is one of scikit-learn's hyperparameter searches."""
+    return class_key(estimator) in _SEARCHES
+
+
+def flatten(estimator: Any) -> list[Any]:
+    """List the steps that rows pass through, looking inside pipelines, searches and freezers."""
+    key = class_key(estimator)
+    if key == "sklearn.Pipeline":
+        steps = [step for _, step in estimator.steps if step is not None and step != "passthrough"]
+        return [inner for step in steps for inner in flatten(step)]
+    if key == "sklearn.FrozenEstimator" or is_search(estimator):
+        return flatten(getattr(estimator, "best_estimator_", estimator.estimator))
+    return [estimator]
+
+
+def is_fitted(estimator: Any) -> bool:
+    """Say whether an estimator has been fitted."""
+    if not hasattr(estimator, "__sklearn_tags__"):
+        return any(name.endswith("_") and name[0] != "_" for name in vars(estimator))
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
+    return True
+
+
+def task_type_of(estimator: Any) -> TaskType | None:
+    """Return the kind of task that an estimator says it learns, if it says so."""
+    declared = getattr(estimator, "_estimator_type", None)
+    if hasattr(estimator, "__sklearn_tags__"):
+        declared = get_tags(estimator).estimator_type or declared
+    if declared == "regressor":
+        return "regr"
+    classifies = hasattr(estimator, "predict_proba") or hasattr(estimator, "classes_")
+    return "classif" if declared == "classifier" or classifies else None
+
+
+def weight_argument(estimator: Any) -> str | None:
+    """Return the keyword under which `fit` takes sample weights, if it does."""
+    if class_key(estimator) == "sklearn.Pipeline":
+        name, last = estimator.steps[-1]
+        inner = weight_argument(last)
+        return inner and f"{name}__{inner}"
+    if is_search(estimator):
+        return weight_argument(estimator.estimator)
+    if class_key(estimator) == "sklearn.TransformedTargetRegressor":
+        return (
+            "sample_weight" if estimator.regressor is None else weight_argument(estimator.regressor)
+        )
+    if class_key(estimator).startswith(("sklearn.Stacking", "sklearn.Voting")):
+        parts = [part for _, part in estimator.estimators if part != "drop"]
+        takes = all(has_fit_parameter(part, "sample_weight") for part in parts)
+        return "sample_weight" if takes else None
+    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
+
+
+def reads_categories(estimator: Any) -> bool:
+    """Say whether the first step is a booster, which takes categories but refuses text."""
+    first = class_key(flatten(estimator)[0])
+    return first.startswith(("xgboost.", "lightgbm.", "sklearn.HistGradientBoosting"))

@@ -1,0 +1,284 @@
+"""Learner: an algorithm with its hyperparameters and, once trained, its model."""
+
+from collections.abc import Collection
+from copy import copy
+from time import perf_counter
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from xplainfi.base.checks import check_choice
+from xplainfi.base.columns import column_values, level_codes
+from xplainfi.base.display import Described
+from xplainfi.base.errors import InputError, ModelError, NotComputedError, listing
+from xplainfi.base.frames import read_frame
+from xplainfi.base.params import ParamSet, TuneToken
+from xplainfi.base.seeds import draw_seed
+from xplainfi.base.types import Array, Name, RandomState, TaskType
+from xplainfi.core.model import Model, describe
+from xplainfi.core.prediction import Prediction
+from xplainfi.core.task import Task
+from xplainfi.core.task_types import copy_of_task
+from xplainfi.core.training import TrainingSet
+from xplainfi.core.truth import Truth
+
+_FIELDS = ("id", "label", "predict_type", "use_weights", "random_state")
+
+
+@frozen(eq=False)
+class Trained:
+    """What `Learner.train` leaves behind: the model, and where it came from."""
+
+    model: Model
+    fingerprint: str
+    row_ids: Array
+    target: Name
+    outcomes: Truth
+    seconds: float
+
+
+class Learner(Described):
+    """A learning algorithm. Use `lrn` for R's learners and `as_learner` for any other.
+
+    Attributes
+    ----------
+    id, label : str
+        A short and a longer name.
+    task_type : {"regr", "classif"} or None
+        The tasks it can learn; None if that is not known.
+    param_set : ParamSet
+        The hyperparameters.
+    predict_types : list of str
+        The values that `predict_type` can take.
+    properties : list of str
+        What it can handle: "missings", "weights", "twoclass", "multiclass".
+    use_weights : {"use", "ignore"}
+        What to do with a task's "weights_learner" column.
+    random_state : int or None
+        Seeds the fit. Without it, the seed comes from the method that trains the learner.
+
+    Examples
+    --------
+    >>> from xplainfi import lrn, tsk
+    >>> task = tsk("mtcars")
+    >>> learner = lrn("regr.lm").train(task, row_ids=range(25))
+    >>> learner.predict(task, row_ids=[25, 26]).response.round(1)
+    array([29.3, 29.6])
+    """
+
+    #: Whether training gives a new model; a frozen estimator or a function would ignore it.
+    refittable = True
+
+    def __init__(
+        self,
+        id: str,
+        task_type: TaskType | None,
+        param_set: ParamSet,
+        predict_types: Collection[str],
+        properties: Collection[str],
+        label: str | None = None,
+    ) -> None:
+        self.id = id
+        self.label = label or id
+        self.task_type = task_type
+        self.param_set = param_set
+        self.predict_types = list(predict_types)
+        self.properties = sorted(properties)
+        self.use_weights = "use"
+        self.random_state: RandomState = None
+        self.state: Trained | None = None
+        self._predict_type = "response"
+
+    def _fit(self, data: TrainingSet) -> Model:
+        """Fit a model."""
+        raise NotImplementedError
+
+    @property
+    def predict_type(self) -> str:
+        """What `predict` gives: "response", or "prob" for class probabilities as well."""
+        return self._predict_type
+
+    @predict_type.setter
+    def predict_type(self, value: str) -> None:
+        value = check_choice("predict_type", value, ("response", "prob"))
+        if value not in self.predict_types:
+            raise InputError(
+                f"`learner` {self.id!r} cannot predict probabilities. Use a classifier that can "
+                "(CalibratedClassifierCV adds them to any), or a measure that needs none."
+            )
+        self._predict_type = value
+
+    @property
+    def model(self) -> Any:
+        """The fitted estimator; None until the learner is trained."""
+        return None if self.state is None else self.state.model.estimator
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether there is a model."""
+        return self.model is not None
+
+    def configure(self, **values: Any) -> Self:
+        """Set hyperparameters, `predict_type`, `id`, `label`, `use_weights` or `random_state`."""
+        fields = {name: values.pop(name) for name in _FIELDS if name in values}
+        self.param_set.set_values(**values)
+        if "use_weights" in fields:
+            check_choice("use_weights", fields["use_weights"], ("use", "ignore"))
+        for name, value in fields.items():
+            setattr(self, name, value)
+        return self
+
+    def reset(self) -> Self:
+        """Forget the model."""
+        self.state = None
+        return self
+
+    def clone(self, deep: bool = True) -> Self:
+        """Return a learner that can be changed or trained without affecting this one."""
+        twin = copy(self)
+        twin.param_set = self.param_set.clone()
+        return twin
+
+    def check(self, task: Task) -> None:
+        """Raise an error unless the learner can be trained on a task."""
+        self._check_task_type(task)
+        if not self.refittable:
+            raise InputError(
+                f"`learner` {self.id!r} can only predict, but has to be trained here. Pass an "
+                "estimator that can be fitted, or use a method that does not refit, such as PFI."
+            )
+        n_classes = task.n_classes
+        if n_classes > 2 and "multiclass" not in self.properties:
+            raise InputError(
+                f"`learner` {self.id!r} handles two classes, but the task has {n_classes}. "
+                "Use one such as 'classif.multinom'."
+            )
+        weighted = task.col_roles["weights_learner"] and self.use_weights == "use"
+        if weighted and "weights" not in self.properties:
+            raise InputError(
+                f"`learner` {self.id!r} cannot use the task's weights. Choose another, or set "
+                'use_weights="ignore" on it.'
+            )
+        if "missings" not in self.properties:
+            suspects = [name for name in task.feature_names if name in task.backend.missing_counts]
+            if suspects and (counts := task.missings(suspects)).any():
+                raise InputError(
+                    f"`learner` {self.id!r} cannot handle the missing values in "
+                    f"{listing(counts.index[counts > 0])}. Drop those rows, impute them in a "
+                    "pipeline, or use a learner such as ranger or xgboost."
+                )
+        if tokens := [k for k, v in self.param_set.values.items() if isinstance(v, TuneToken)]:
+            raise InputError(
+                f"`learner` {self.id!r} has to_tune(...) in {listing(tokens)}. Wrap it in "
+                "auto_tuner(...), or give these values."
+            )
+
+    def _check_task_type(self, task: Task) -> None:
+        if self.task_type not in (None, task.task_type):
+            raise InputError(
+                f"`learner` {self.id!r} is for {self.task_type} tasks, but {task.id!r} is a "
+                f"{task.task_type} task. Use a {task.task_type} learner, or make the task with "
+                f"as_task_{self.task_type}."
+            )
+
+    def train(self, task: Task, row_ids: Any = None) -> Self:
+        """Fit the model on some rows of a task, by default all."""
+        task = copy_of_task(task)
+        self.check(task)
+        rows = task.check_rows(row_ids, "row_ids")
+        if not len(rows):
+            raise InputError("`row_ids` is empty; a learner needs rows to train on.")
+        vars(self).update(vars(self.fitted(task, rows.copy(), draw_seed(self.random_state))))
+        return self
+
+    def fitted(
+        self, task: Task, rows: Array, seed: int, features: list[Name] | None = None
+    ) -> Self:
+        """Return a trained copy. The task and the rows have been checked."""
+        if self.random_state is not None:
+            seed = draw_seed(copy(self.random_state))
+        weights = task.weights("weights_learner", rows) if self.use_weights == "use" else None
+        data = TrainingSet(
+            task, rows, task.feature_names if features is None else features, seed, weights
+        )
+        twin = self.clone().reset()
+        start = perf_counter()
+        try:
+            model = twin._fit(data)
+        except (InputError, ModelError, ImportError):
+            raise
+        except Exception as error:
+            raise ModelError(f"{self.id!r} failed to train: {describe(error)}") from error
+        seconds = perf_counter() - start
+        target, outcomes = task.target_names[0], task.outcomes(rows[:0])
+        twin.state = Trained(model, task.backend.fingerprint, rows, target, outcomes, seconds)
+        return twin
+
+    def _trained(self) -> Trained:
+        if self.state is None:
+            raise NotComputedError(f"The learner {self.id!r} has no model. Call train(task) first.")
+        return self.state
+
+    def model_for(self, task: Task) -> Model:
+        """Return the model as it applies to a task's features and classes."""
+        self._check_task_type(task)
+        return self._trained().model.for_data(task.feature_dtypes, task.classes)
+
+    def output_kinds(self) -> set[str]:
+        """Return what a `Prediction` of this learner holds."""
+        return {"response", self.predict_type}
+
+    def predict(self, task: Task, row_ids: Any = None) -> Prediction:
+        """Predict some rows of a task, by default all."""
+        task = copy_of_task(task)
+        model, rows = self.model_for(task), task.check_rows(row_ids, "row_ids").copy()
+        output = model.predict(task.table(rows, model.features).frame, self.output_kinds())
+        return Prediction(rows, evolve(task.outcomes(rows), classes=model.classes), output)
+
+    def predict_newdata(self, newdata: Any, task: Task | None = None) -> Prediction:
+        """Predict rows that are in no task; with the target among the columns, they can be scored.
+
+        Parameters
+        ----------
+        newdata : DataFrame or ndarray
+            The rows.
+        task : Task, optional
+            Tells a model that was fitted elsewhere the names of the features and the target.
+        """
+        frame, _ = read_frame(newdata, "newdata")
+        if task is None:
+            state = self._trained()
+            model, target, outcomes = state.model, state.target, state.outcomes
+        else:
+            model = self.model_for(task) if self.state is None else self.state.model
+            target, outcomes = task.target_names[0], task.outcomes(task.row_ids[:0])
+        model = model.for_data(frame.dtypes.to_dict(), outcomes.classes)
+        values = np.zeros(len(frame))
+        if known := target in frame.columns:
+            column = column_values(frame[target])
+            if model.classes is None:
+                values = pd.to_numeric(frame[target]).to_numpy(dtype=float, na_value=np.nan)
+            else:
+                values = level_codes(column, model.classes)
+            known = not np.isnan(values).any()
+        if model.classes is not None:
+            values = np.nan_to_num(values).astype(np.intp)
+        truth = Truth(values, model.classes, None, outcomes.positive_chosen)
+        output = model.predict(frame, self.output_kinds())
+        return Prediction(np.arange(len(frame)), truth, output, known)
+
+    def predict_newdata_fast(self, newdata: Any, task: Task | None = None) -> dict[str, Any]:
+        """Return only the "response" and the "prob" of `predict_newdata`, as a dict."""
+        prediction = self.predict_newdata(newdata, task)
+        return {"response": prediction.response, "prob": prediction.prob}
+
+    def _describe(self) -> tuple[str, dict[str, object]]:
+        label = "" if self.label == self.id else f": {self.label}"
+        return f"Learner {self.id}{label}", {
+            "Model": "trained" if self.is_trained else "not trained",
+            "Parameters": self.param_set,
+            "Predict type": self.predict_type,
+            "Properties": ", ".join(self.properties),
+        }

@@ -1,0 +1,198 @@
+"""Measure: how predictions are scored, for many repeats at once."""
+
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from xplainfi.base.checks import check_choice
+from xplainfi.base.display import Described
+from xplainfi.base.errors import InputError
+from xplainfi.base.params import Param, ParamSet
+from xplainfi.base.types import Array, TaskType
+from xplainfi.core.truth import Output, Truth
+
+
+class Measure(Described):
+    """A performance measure. Use `msr` for the built-in ones and `as_measure` for a plain metric.
+
+    The hooks are vectorised. Each gets a `Truth`, the predictions in several repeats, and
+    the measure's parameters by keyword. Predictions have shape (n_repeats, n_rows), classes
+    being positions in ``truth.classes``, or (n_repeats, n_rows, n_classes) for probabilities.
+
+    Parameters
+    ----------
+    id : str
+        The name of the measure's columns in result tables.
+    task_type : {"regr", "classif"} or None
+        The tasks it can score; None for both.
+    loss : callable, optional
+        Returns one value per repeat and row.
+    score : callable, optional
+        Returns one value per repeat, NaN where it is undefined. By default the weighted mean of
+        `loss`.
+    linearised : callable, optional
+        For a score that is not a mean loss: returns, per repeat and row, the score plus the row's
+        influence on it. This enables ``ci_method="influence"``.
+    minimize : bool or None
+        Whether smaller is better; None if neither direction is.
+    range : tuple of float
+        The possible scores.
+    predict_type : {"response", "prob"}
+        The predictions it needs.
+    properties : list of str
+        Any of "weights" (`score` honours ``truth.weights``), "twoclass" (needs two classes) and
+        "positive" (depends on which is positive). "obs_loss" is added if there is a `loss`.
+    aggregator : callable
+        Combines the scores of resampling iterations.
+    label : str, optional
+        A readable name.
+    params : mapping of str to Param, optional
+        The hooks' parameters.
+
+    Examples
+    --------
+    >>> from xplainfi import PFI, Measure, tsk
+    >>> cubic = Measure("cubic", "regr", loss=lambda truth, x: abs(x - truth.values) ** 3)
+    >>> PFI(tsk("mtcars"), "regr.lm", cubic).compute().scores().columns[3]
+    'cubic_baseline'
+    """
+
+    def __init__(
+        self,
+        id: str,
+        task_type: TaskType | None = None,
+        *,
+        loss: Callable[..., Array] | None = None,
+        score: Callable[..., Array] | None = None,
+        linearised: Callable[..., Array] | None = None,
+        minimize: bool | None = True,
+        range: tuple[float, float] = (-np.inf, np.inf),
+        predict_type: str = "response",
+        properties: Iterable[str] = (),
+        aggregator: Callable[[Array], Any] = np.mean,
+        label: str | None = None,
+        params: Mapping[str, Param] | None = None,
+    ) -> None:
+        if loss is None and score is None:
+            raise InputError("A measure needs a `loss` or a `score` function.")
+        self.id = id
+        self.task_type = task_type
+        self.minimize = minimize
+        self.range = range
+        self.predict_type = check_choice("predict_type", predict_type, ("response", "prob"))
+        implied = ["obs_loss"] * (loss is not None) + ["weights"] * (score is None)
+        self.properties = sorted({*properties, *implied})
+        self.aggregator = aggregator
+        self.label = label or id
+        self.param_set = ParamSet(params)
+        self.use_weights = "use"
+        self._loss = loss
+        self._score = score
+        self._linearised = loss if score is None else linearised
+
+    @property
+    def is_mean_loss(self) -> bool:
+        """Whether the score is the mean of the row-wise losses, as row-wise tests need."""
+        return self._score is None
+
+    @property
+    def has_influence(self) -> bool:
+        """Whether `linearised` is available."""
+        return self._linearised is not None
+
+    def configure(self, **values: Any) -> Self:
+        """Set parameters, `id`, `label`, `aggregator` or `use_weights` ("use" or "ignore")."""
+        weights = values.pop("use_weights", self.use_weights)
+        self.use_weights = check_choice("use_weights", weights, ("use", "ignore"))
+        for field in ("id", "label", "aggregator"):
+            setattr(self, field, values.pop(field, getattr(self, field)))
+        self.param_set.set_values(**values)
+        return self
+
+    def clone(self, deep: bool = True) -> Self:
+        """Return a measure that can be changed without affecting this one."""
+        twin = copy(self)
+        twin.param_set = self.param_set.clone()
+        return twin
+
+    def check(self, truth: Truth) -> None:
+        """Raise an error unless the measure can score outcomes of this kind."""
+        task_type = "classif" if truth.n_classes else "regr"
+        if self.task_type not in (None, task_type):
+            usual = "classif.ce" if truth.n_classes else "regr.mse"
+            raise InputError(
+                f"`measure` {self.id!r} is for {self.task_type} tasks, but this is a {task_type} "
+                f"task. Use a measure such as {usual!r}, or make the task with "
+                f"as_task_{self.task_type}."
+            )
+        if "twoclass" in self.properties and truth.n_classes != 2:
+            raise InputError(
+                f"`measure` {self.id!r} needs two classes, but the task has {truth.n_classes}. Use "
+                "'classif.ce', 'classif.mbrier', 'classif.logloss' or 'classif.mauc_aunu'."
+            )
+        if "positive" in self.properties and truth.n_classes == 2 and not truth.positive_chosen:
+            raise InputError(
+                f"`measure` {self.id!r} depends on which class is positive. Pass `positive=` to "
+                f"as_task_classif: {' or '.join(map(repr, truth.labelled(np.arange(2)).tolist()))}."
+            )
+        if self.view(truth).weights is not None and "weights" not in self.properties:
+            raise InputError(
+                f"`measure` {self.id!r} cannot use the task's weights. Choose another, or set "
+                'use_weights="ignore" on it.'
+            )
+
+    def view(self, truth: Truth) -> Truth:
+        """Return the outcomes as this measure sees them: without weights, if it ignores them."""
+        if self.use_weights == "ignore" and truth.weights is not None:
+            return Truth(truth.values, truth.classes, None, truth.positive_chosen)
+        return truth
+
+    def scores(self, truth: Truth, output: Output) -> Array:
+        """Return the score of each repeat."""
+        truth = self.view(truth)
+        if self._score is None:
+            return truth.mean(self.losses(truth, output))
+        return self._call(self._score, truth, output)
+
+    def losses(self, truth: Truth, output: Output) -> Array:
+        """Return the loss of each repeat and row."""
+        if self._loss is None:
+            usual = "'classif.logloss' or 'classif.ce'" if truth.n_classes else "'regr.mse'"
+            raise InputError(
+                f"The measure {self.id!r} has no row-wise loss. Use one that has, such as {usual}."
+            )
+        return self._call(self._loss, truth, output)
+
+    def linearised(self, truth: Truth, output: Output) -> Array:
+        """Return values per repeat and row whose mean is the score and whose spread is its own."""
+        if self._linearised is None:
+            raise InputError(
+                f"The measure {self.id!r} has no influence function. Use a mean of row-wise losses "
+                "such as 'regr.mse' or 'classif.logloss', or 'regr.rsq' or 'classif.auc'."
+            )
+        return self._call(self._linearised, self.view(truth), output)
+
+    def _call(self, hook: Callable[..., Array], truth: Truth, output: Output) -> Array:
+        if self.predict_type not in output.kinds:
+            raise InputError(
+                f"The measure {self.id!r} needs probabilities. Give the learner "
+                'predict_type="prob" before it predicts.'
+            )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values = hook(truth, output[self.predict_type], **self.param_set.in_force())
+        return np.asarray(values, dtype=float)
+
+    def score(self, prediction: Any) -> float:
+        """Return the score of a `Prediction`."""
+        return float(prediction.score(self))
+
+    def _describe(self) -> tuple[str, dict[str, object]]:
+        return f"Measure {self.id}: {self.label}", {
+            "Range": list(self.range),
+            "Minimize": self.minimize,
+            "Predict type": self.predict_type,
+            "Properties": ", ".join(self.properties),
+            "Parameters": self.param_set,
+        }

@@ -1,0 +1,179 @@
+"""Training and testing a learner on every split of a resampling."""
+
+from collections.abc import Sequence
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from xplainfi.base.display import Described
+from xplainfi.base.errors import ModelError
+from xplainfi.base.parallel import check_n_jobs, progress_bar, run_jobs
+from xplainfi.base.seeds import derive_seed, draw_seed
+from xplainfi.base.types import RandomState
+from xplainfi.core.as_learner import as_learner
+from xplainfi.core.as_resampling import as_resampling
+from xplainfi.core.learner import Learner
+from xplainfi.core.prediction import Prediction, one_or_many
+from xplainfi.core.resampling import Resampling
+from xplainfi.core.task import Task
+from xplainfi.core.task_types import copy_of_task
+
+
+@frozen(eq=False)
+class Iteration:
+    """One split's learner, which is trained if models are stored, and its test predictions."""
+
+    learner: Learner
+    prediction: Prediction
+    time_train: float = np.nan
+    time_predict: float = np.nan
+
+
+class ResampleResult(Described):
+    """The predictions, and perhaps the models, of every iteration; made by `resample`.
+
+    Attributes
+    ----------
+    task, learner, resampling
+        Copies of what was run; the resampling is instantiated.
+
+    Examples
+    --------
+    >>> from xplainfi import resample, rsmp, tsk
+    >>> result = resample(tsk("mtcars"), "regr.lm", rsmp("loo"))
+    >>> round(result.aggregate("regr.mse"), 2)
+    12.18
+    """
+
+    def __init__(
+        self, task: Task, learner: Learner, resampling: Resampling, iterations: Sequence[Iteration]
+    ) -> None:
+        self.task = task
+        self.learner = learner
+        self.resampling = resampling
+        self._iterations = list(iterations)
+
+    @property
+    def iters(self) -> int:
+        """The number of iterations."""
+        return len(self._iterations)
+
+    @property
+    def learners(self) -> list[Learner]:
+        """Each iteration's learner; it has a model only with ``store_models=True``."""
+        return [iteration.learner for iteration in self._iterations]
+
+    def predictions(self) -> list[Prediction]:
+        """Return each iteration's predictions for its test rows."""
+        return [iteration.prediction for iteration in self._iterations]
+
+    def prediction(self) -> Prediction:
+        """Return the predictions of all iterations as one."""
+        return Prediction.join(self.predictions())
+
+    def score(self, measures: Any = None) -> pd.DataFrame:
+        """Return a row per iteration, with a column per measure."""
+        resolved = self.predictions()[0].measures(measures)
+        scores = pd.DataFrame([prediction.score(resolved) for prediction in self.predictions()])
+        ids = {
+            "task_id": self.task.id,
+            "learner_id": self.learner.id,
+            "resampling_id": self.resampling.id,
+            "iteration": np.arange(self.iters),
+        }
+        return pd.DataFrame(ids).join(scores)
+
+    def aggregate(self, measures: Any = None) -> Any:
+        """Combine the iterations' scores: a number for one measure, a series for a list."""
+        resolved = self.predictions()[0].measures(measures)
+        scores = self.score(resolved)
+        combined = {m.id: float(m.aggregator(scores[m.id].to_numpy())) for m in resolved}
+        return one_or_many(measures, combined)
+
+    def obs_loss(self, measures: Any = None) -> pd.DataFrame:
+        """Return every iteration's predictions with a column of row-wise losses per measure."""
+        tables = [prediction.obs_loss(measures) for prediction in self.predictions()]
+        table = pd.concat(tables, keys=range(self.iters), names=["iteration", None])
+        return table.reset_index("iteration").reset_index(drop=True)
+
+    def timings(self) -> pd.DataFrame:
+        """Return the seconds that each iteration took, as `time_train` and `time_predict`."""
+        rows = [(i, it.time_train, it.time_predict) for i, it in enumerate(self._iterations)]
+        return pd.DataFrame(rows, columns=["iteration", "time_train", "time_predict"])
+
+    def _describe(self) -> tuple[str, dict[str, object]]:
+        return f"ResampleResult with {self.iters} iterations", {}
+
+    def _preview(self) -> pd.DataFrame:
+        return self.score()
+
+
+def train_iteration(
+    task: Task, learner: Learner, resampling: Resampling, iteration: int, seed: int
+) -> Learner:
+    """Return a copy of a checked learner, trained on one iteration's training rows."""
+    try:
+        rows = resampling.train_set(iteration)
+        return learner.fitted(task, rows, derive_seed(seed, "learner", iteration, 0))
+    except ModelError as error:
+        raise ModelError(f"In iteration {iteration}: {error}") from error.__cause__
+
+
+def _run_iteration(
+    task: Task, learner: Learner, resampling: Resampling, i: int, seed: int, store_model: bool
+) -> Iteration:
+    start = perf_counter()
+    trained = train_iteration(task, learner, resampling, i, seed)
+    middle = perf_counter()
+    prediction = trained.predict(task, resampling.test_set(i))
+    kept = trained if store_model else learner
+    return Iteration(kept, prediction, middle - start, perf_counter() - middle)
+
+
+def resample(
+    task: Task,
+    learner: Any,
+    resampling: Any,
+    store_models: bool = False,
+    *,
+    n_jobs: int | None = None,
+    random_state: RandomState = None,
+) -> ResampleResult:
+    """Train a learner on each training set and predict each test set.
+
+    Parameters
+    ----------
+    task : Task
+        The data.
+    learner : Learner, str or estimator
+        It is copied and trained anew, even if it has a model.
+    resampling : Resampling, str or splitter
+        It is copied, and instantiated unless it already is.
+    store_models : bool
+        Keep the trained learners in the result's `learners`.
+    n_jobs : int, optional
+        The number of iterations to run at once, as in scikit-learn.
+    random_state : int, optional
+        Seeds the splits and the learner, unless they have their own seed.
+
+    Examples
+    --------
+    >>> from xplainfi import lrn, msr, resample, rsmp, tsk
+    >>> result = resample(tsk("penguins"), lrn("classif.rpart"), rsmp("cv", folds=3))
+    >>> list(result.score(msr("classif.ce")).columns)
+    ['task_id', 'learner_id', 'resampling_id', 'iteration', 'classif.ce']
+    """
+    task, learner, seed = copy_of_task(task), as_learner(learner), draw_seed(random_state)
+    learner.check(task)
+    learner.reset()
+    splits = as_resampling(resampling).for_task(task, seed)
+    jobs = [(task, learner, splits, i, seed, store_models) for i in range(len(splits))]
+    iterations = []
+    with progress_bar(len(jobs), "resample") as bar:
+        for iteration in run_jobs(_run_iteration, jobs, check_n_jobs(n_jobs)):
+            iterations.append(iteration)
+            bar.update()
+    return ResampleResult(task, learner, splits, iterations)

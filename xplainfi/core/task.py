@@ -1,0 +1,391 @@
+"""Task: data, the role of each column, and the rows in use."""
+
+from copy import copy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from xplainfi.base.checks import as_names, check_names
+from xplainfi.base.columns import LEVELLED, NUMBERS, as_floats, identity_codes, observed_levels
+from xplainfi.base.display import Described
+from xplainfi.base.errors import InputError, listing
+from xplainfi.base.frames import read_frame
+from xplainfi.base.table import Table
+from xplainfi.base.types import Array, Name, Names, TaskType
+from xplainfi.core.backend import Backend, hash_frame
+from xplainfi.core.truth import Truth
+
+_WEIGHT_ROLES = ("weights_learner", "weights_measure")
+_ROLES = ("feature", "target", "name", "order", "stratum", "group", *_WEIGHT_ROLES)
+_ONE_COLUMN_ROLES = ("name", "group", *_WEIGHT_ROLES)
+
+
+class Task(Described):
+    """Data with a target; the base of `TaskRegr` and `TaskClassif`.
+
+    Row ids are positions in the frame given, count from 0 and survive `filter`. Methods that
+    change the task do so in place and return it; the caller's frame is never changed.
+
+    Parameters
+    ----------
+    id : str
+        A short name.
+    backend : DataFrame
+        A pandas or polars frame with the features and the target.
+    target : column label
+        The column to predict.
+    label : str, optional
+        A longer name.
+
+    Examples
+    --------
+    >>> from xplainfi import tsk
+    >>> task = tsk("penguins").select(["island", "body_mass"]).filter(range(200))
+    >>> task.data(rows=[0, 19])
+       species  body_mass     island
+    0   Adelie       3750  Torgersen
+    19  Adelie       4200  Torgersen
+    """
+
+    task_type: ClassVar[TaskType]
+
+    def __init__(self, id: str, backend: Any, target: Name, label: str | None = None) -> None:
+        frame, self.container = read_frame(backend, "backend")
+        columns = frame.columns.tolist()
+        targets = check_names("target", target, columns, "column")
+        if len(targets) != 1:
+            raise InputError(
+                f"`target` names {len(targets)} columns, but a task has one target. "
+                "Make one task per target."
+            )
+        if not len(frame):
+            raise InputError("The data has no rows. Check the step that read or filtered it.")
+        self.id = id
+        self.label = label
+        self._roles: dict[str, list[Name]] = {role: [] for role in _ROLES}
+        self._roles["target"] = targets
+        self._roles["feature"] = [name for name in columns if name != targets[0]]
+        self._classes: pd.Index | None = None
+        self._positive_chosen = True
+        self._rows = np.arange(len(frame))
+        self._adopt(Backend(frame))
+
+    def _adopt(self, backend: Backend) -> None:
+        """Check new data and make it the task's."""
+        target = self.target_names[0]
+        missing = np.flatnonzero(pd.isna(backend[target]))
+        if len(missing):
+            raise InputError(
+                f"The target {target!r} is missing in {len(missing)} rows (first: row "
+                f"{missing[0]}). Drop them, for example with frame.dropna(subset=[{target!r}])."
+            )
+        self._check_roles(self._roles, backend)
+        self._outcomes = self._read_target(backend)
+        self.backend = backend
+
+    def _read_target(self, backend: Backend) -> Array:
+        """Check the target, and return it as the values of a `Truth`."""
+        raise NotImplementedError("Use as_task_regr or as_task_classif to make a task.")
+
+    @property
+    def row_ids(self) -> Array:
+        """The ids of the rows in use."""
+        return self._rows.copy()
+
+    @property
+    def nrow(self) -> int:
+        """The number of rows in use."""
+        return len(self._rows)
+
+    @property
+    def ncol(self) -> int:
+        """The number of features, plus one for the target."""
+        return self.n_features + 1
+
+    @property
+    def n_features(self) -> int:
+        """The number of features."""
+        return len(self._roles["feature"])
+
+    @property
+    def feature_names(self) -> list[Name]:
+        """The features, in the order of the frame."""
+        return list(self._roles["feature"])
+
+    @property
+    def target_names(self) -> list[Name]:
+        """The target, as a list of one."""
+        return list(self._roles["target"])
+
+    @property
+    def feature_types(self) -> pd.DataFrame:
+        """A table of each feature's `id` and `type`."""
+        names = self.feature_names
+        return pd.DataFrame({"id": names, "type": [self.backend.type_of(name) for name in names]})
+
+    @property
+    def feature_dtypes(self) -> dict[Name, Any]:
+        """Each feature's dtype."""
+        return {name: self.backend.dtypes[name] for name in self._roles["feature"]}
+
+    @property
+    def classes(self) -> pd.Index | None:
+        """The class labels; None for regression."""
+        return self._classes
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes; 0 for regression."""
+        return 0 if self._classes is None else len(self._classes)
+
+    @property
+    def col_roles(self) -> dict[str, list[Name]]:
+        """The columns in each role. Change them with `set_col_roles`."""
+        return {role: list(names) for role, names in self._roles.items()}
+
+    @property
+    def hash(self) -> str:
+        """A digest of the data, the rows in use and the roles."""
+        used = list(dict.fromkeys(name for names in self._roles.values() for name in names))
+        classes = None if self._classes is None else list(self._classes)
+        return hash_frame(self.data(cols=used).reset_index(names=[None]), self._roles, classes)
+
+    def data(
+        self, rows: Any = None, cols: Names | None = None, ordered: bool = False
+    ) -> pd.DataFrame:
+        """Return a copy of the data, indexed by row id.
+
+        Parameters
+        ----------
+        rows : list of int, optional
+            Row ids in any order, repeats included. By default all in use.
+        cols : list of column labels, optional
+            By default the target and then the features.
+        ordered : bool
+            Sort by the columns with the role "order".
+        """
+        if cols is None:
+            cols = self.target_names + self.feature_names
+        names = check_names("cols", cols, self.backend.frame.columns, "column")
+        ids = self.check_rows(rows, "rows")
+        if ordered and self._roles["order"]:
+            keys = self.table(ids, self._roles["order"]).frame
+            ids = keys.sort_values(self._roles["order"], kind="stable").index.to_numpy()
+        return self.table(ids, names).frame
+
+    def head(self, n: int = 6) -> pd.DataFrame:
+        """Return the first rows."""
+        return self.data(self._rows[:n])
+
+    def truth(self, rows: Any = None) -> pd.Series:
+        """Return the target, indexed by row id."""
+        return self.data(rows, self.target_names).iloc[:, 0]
+
+    def levels(self, cols: Names | None = None) -> dict[Name, list[Any]]:
+        """Return the levels of each column that has any."""
+        names = self.data([], cols).columns
+        levels = {
+            name: list(observed_levels(self.backend[name]))
+            for name in names
+            if self.backend.type_of(name) in LEVELLED
+        }
+        if self._classes is not None and self.target_names[0] in names:
+            levels[self.target_names[0]] = list(self._classes)
+        return levels
+
+    def missings(self, cols: Names | None = None) -> pd.Series:
+        """Return the number of missing values in each column."""
+        return self.data(cols=cols).isna().sum()
+
+    def select(self, cols: Names) -> Self:
+        """Keep only some features. Their order stays that of the frame."""
+        kept = set(check_names("cols", cols, self.feature_names, "feature"))
+        self._roles = {**self._roles, "feature": [n for n in self.feature_names if n in kept]}
+        return self
+
+    def filter(self, rows: Any) -> Self:
+        """Keep only some rows, given by id or by a mask with one entry per row in use."""
+        ids = pd.unique(self.check_rows(rows, "rows"))
+        if not len(ids):
+            raise InputError("`rows` selects no row; a task needs at least one.")
+        self._rows = ids
+        return self
+
+    def set_col_roles(
+        self,
+        cols: Names,
+        roles: Names | None = None,
+        add_to: Names | None = None,
+        remove_from: Names | None = None,
+    ) -> Self:
+        """Change the roles of columns.
+
+        Parameters
+        ----------
+        cols : column label or list of them
+            The columns.
+        roles : str or list of str, optional
+            Replaces the columns' roles, so they stop being features unless "feature" is listed.
+            "stratum": resample within each combination of values. "group": keep rows with one
+            value on one side of every split. "weights_learner", "weights_measure": weights for
+            fitting and for scoring. "name" and "order" label and sort rows.
+        add_to, remove_from : str or list of str, optional
+            Roles to add or to take away, keeping the others.
+        """
+        columns = self.backend.frame.columns
+        names = set(check_names("cols", cols, columns, "column"))
+        if roles is None and add_to is None and remove_from is None:
+            raise InputError("Pass `roles`, `add_to` or `remove_from`.")
+        replacing, adding, removing = (
+            [] if value is None else check_names(argument, value, _ROLES, "role")
+            for argument, value in [
+                ("roles", roles),
+                ("add_to", add_to),
+                ("remove_from", remove_from),
+            ]
+        )
+        changed = {}
+        for role, current in self._roles.items():
+            members = set(current) if roles is None else set(current) - names
+            if role in replacing or role in adding:
+                members |= names
+            if role in removing:
+                members -= names
+            changed[role] = [name for name in columns if name in members]
+        self._check_roles(changed, self.backend)
+        self._roles = changed
+        return self
+
+    def _check_roles(self, roles: dict[str, list[Name]], backend: Backend) -> None:
+        target = self.target_names
+        if roles["target"] != target or target[0] in roles["feature"]:
+            raise InputError(
+                f"{target[0]!r} must stay the only target, and cannot be a feature. To stratify by "
+                'it, use add_to="stratum"; for another target, make a new task.'
+            )
+        if roles["group"] and roles["stratum"]:
+            raise InputError('A task cannot have both a "group" and a "stratum"; remove one role.')
+        for role in _ONE_COLUMN_ROLES:
+            if len(roles[role]) > 1:
+                raise InputError(
+                    f"The role {role!r} takes one column, got {listing(roles[role])}. "
+                    "Combine them, or remove the role from the others."
+                )
+        for name in roles["group"]:
+            if pd.isna(backend[name]).any():
+                raise InputError(f"The group column {name!r} has missing values; fill them in.")
+        for name in (name for role in _WEIGHT_ROLES for name in roles[role]):
+            numbers = backend.type_of(name) in NUMBERS | {"logical"}
+            weights = as_floats(backend[name]) if numbers else np.array([np.nan])
+            if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
+                raise InputError(
+                    f"The weights in {name!r} must be finite numbers, none negative or missing "
+                    "and not all 0. Give a row the weight 0 to leave it out."
+                )
+
+    def cbind(self, data: Any) -> Self:
+        """Add features, or overwrite columns, from a table with one row per row in use."""
+        added, _ = read_frame(data, "data")
+        if len(added) != self.nrow:
+            raise InputError(f"`data` must have the task's {self.nrow} rows, got {len(added)}.")
+        frame = self.backend.frame.copy(deep=False)
+        new = [name for name in added.columns if name not in frame.columns]
+        for name, series in added.set_axis(self._rows).items():
+            # Rows out of use repeat the first value, so that the column keeps its dtype.
+            filled = series if name in new else pd.concat([series, frame[name].drop(self._rows)])
+            frame[name] = filled.reindex(frame.index, fill_value=series.iloc[0])
+        self._adopt(Backend(frame, self.backend))
+        self._roles = {**self._roles, "feature": self.feature_names + new}
+        return self
+
+    def rbind(self, data: Any) -> Self:
+        """Add rows, which get the next free ids."""
+        added, _ = read_frame(data, "data")
+        old = self.backend.frame
+        check_names("data", added.columns, old.columns, "column")
+        needed = dict.fromkeys(name for names in self._roles.values() for name in names)
+        if lacking := [name for name in needed if name not in added.columns]:
+            raise InputError(f"`data` lacks the task's columns {listing(lacking)}; add them.")
+        frame = pd.concat([old, added], ignore_index=True)
+        for name, dtype in old.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype):
+                levels = dtype.categories.union(frame[name].dropna().unique(), sort=False)
+                frame[name] = pd.Categorical(frame[name], levels, dtype.ordered)
+        self._adopt(Backend(frame, self.backend))
+        self._rows = np.concatenate([self._rows, np.arange(len(old), len(frame))])
+        return self
+
+    def clone(self, deep: bool = True) -> Self:
+        """Return a task that can be changed without affecting this one, whatever `deep` is."""
+        return copy(self)
+
+    def check_rows(self, rows: Any, argument: str) -> Array:
+        """Return `rows` as an array of ids that are in use; None means all of them."""
+        if rows is None:
+            return self._rows
+        ids = np.atleast_1d(np.asarray(as_names(rows) if isinstance(rows, set) else rows))
+        if ids.dtype == bool and ids.shape == self._rows.shape:
+            return np.asarray(self._rows[ids])
+        whole = ids.dtype.kind in "iu" or (ids.dtype.kind == "f" and (ids % 1 == 0).all())
+        if ids.ndim != 1 or not (whole or ids.size == 0):
+            raise InputError(
+                f"`{argument}` must be row ids, which are whole numbers, or a mask of length "
+                f"{self.nrow}; got {ids.dtype} values of shape {ids.shape}."
+            )
+        ids = ids.astype(np.intp)
+        outside = (ids < 0) | (ids >= len(self.backend))
+        if self.nrow < len(self.backend):
+            outside |= ~np.isin(ids, self._rows)
+        if outside.any():
+            raise InputError(
+                f"`{argument}` has ids that are not in the task: {listing(ids[outside].tolist())}. "
+                "Row ids are positions in the frame and count from 0; see task.row_ids."
+            )
+        return ids
+
+    def table(self, rows: Array, names: list[Name]) -> Table:
+        """Return checked rows of some columns, for use inside the package."""
+        columns = np.array([self.backend.position[name] for name in names], dtype=np.intp)
+        return Table(self.backend.frame.take(columns, axis=1).take(rows))
+
+    def outcomes(self, rows: Array) -> Truth:
+        """Return the target of checked rows, as measures need it."""
+        weights = self.weights("weights_measure", rows)
+        return Truth(self._outcomes[rows], self._classes, weights, self._positive_chosen)
+
+    def weights(self, role: str, rows: Array) -> Array | None:
+        """Return the weights that checked rows have in a role, if a column has that role."""
+        names = self._roles[role]
+        return as_floats(self.backend[names[0]])[rows] if names else None
+
+    def role_codes(self, role: str, rows: Array) -> Array | None:
+        """Number the combinations that the "group" or "stratum" columns have in checked rows."""
+        codes = None
+        for name in self._roles[role]:
+            own = pd.factorize(self.backend[name].take(rows), use_na_sentinel=False)[0]
+            codes = own if codes is None else pd.factorize(codes * len(rows) + own)[0]
+        return codes
+
+    def varies(self, names: list[Name], rows: Array) -> bool:
+        """Say whether any of some columns has more than one value in checked rows."""
+        return any(
+            (codes := identity_codes(self.backend[name].take(some))).min() < codes.max()
+            for some in (rows[:16], rows)
+            for name in names
+        )
+
+    def units(self, rows: Array) -> Array:
+        """Number the independent units among checked rows: groups, or else distinct rows."""
+        groups = self.role_codes("group", rows)
+        return np.asarray(pd.factorize(rows)[0]) if groups is None else groups
+
+    def _describe(self) -> tuple[str, dict[str, object]]:
+        facts: dict[str, object] = {"Target": self.target_names[0]}
+        if self._classes is not None:
+            facts["Classes"] = listing(self._classes)
+        for kind, ids in self.feature_types.groupby("type", sort=False)["id"]:
+            facts[f"Features, {kind} ({len(ids)})"] = listing(ids)
+        facts |= {role.capitalize(): listing(self._roles[role]) for role in _ROLES[2:]}
+        label = f": {self.label}" if self.label else ""
+        return f"{type(self).__name__} {self.id} ({self.nrow} x {self.ncol}){label}", facts

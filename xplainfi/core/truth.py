@@ -1,0 +1,102 @@
+"""What measures compare, as arrays: the true outcomes and a model's output."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from xplainfi.base.types import Array
+
+
+@frozen(eq=False)
+class Truth:
+    """The outcomes of some rows.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_rows,)
+        Numbers, or positions in `classes`.
+    classes : Index or None
+        The class labels; for two classes the positive one is first.
+    weights : ndarray of shape (n_rows,) or None
+        The weights for scoring.
+    positive_chosen : bool
+        Whether the first class is known to be the positive one, rather than merely first.
+    """
+
+    values: Array
+    classes: pd.Index | None = None
+    weights: Array | None = None
+    positive_chosen: bool = True
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_classes(self) -> int:
+        """The number of classes; 0 for regression."""
+        return 0 if self.classes is None else len(self.classes)
+
+    def labelled(self, values: Array) -> Array:
+        """Return positions in `classes` as labels, and numbers as they are."""
+        return values if self.classes is None else np.asarray(self.classes.to_numpy()[values])
+
+    def take(self, positions: Array) -> "Truth":
+        """Return the outcomes at some positions."""
+        weights = None if self.weights is None else self.weights[positions]
+        return evolve(self, values=self.values[positions], weights=weights)
+
+    def mean(self, values: Array) -> Array:
+        """Average over the last axis, with the weights; NaN if they are all 0."""
+        if self.weights is None:
+            return np.asarray(values.mean(axis=-1))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(self.total(values) / self.weights.sum())
+
+    def total(self, values: Array) -> Array:
+        """Sum over the last axis, with the weights. A row of weight 0 has no say at all."""
+        if self.weights is None:
+            return np.asarray(values.sum(axis=-1))
+        return np.asarray((values * self.weights).sum(axis=-1, where=self.weights > 0))
+
+
+@frozen(eq=False)
+class Output:
+    """A model's predictions for the same rows in several repeats.
+
+    Attributes
+    ----------
+    response : ndarray of shape (n_repeats, n_rows) or None
+        Numbers, or positions among the classes.
+    prob : ndarray of shape (n_repeats, n_rows, n_classes) or None
+        Class probabilities.
+    """
+
+    response: Array | None = None
+    prob: Array | None = None
+
+    @classmethod
+    def join(cls, parts: Sequence["Output"], axis: int = 0) -> "Output":
+        """Put outputs together, by repeats (axis 0) or by rows (axis 1)."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            **{
+                kind: np.concatenate([part[kind] for part in parts], axis=axis)
+                for kind in parts[0].kinds
+            }
+        )
+
+    @property
+    def kinds(self) -> list[str]:
+        """Which of "response" and "prob" are there."""
+        return [kind for kind in ("response", "prob") if getattr(self, kind) is not None]
+
+    def __getitem__(self, kind: str) -> Array:
+        array: Array = getattr(self, kind)
+        return array
+
+    def part(self, repeats: slice = slice(None), rows: slice | Array = slice(None)) -> "Output":
+        """Return some repeats and rows."""
+        return Output(**{kind: self[kind][repeats][:, rows] for kind in self.kinds})

@@ -1,0 +1,1 @@
+"""The one resample, intervene, score loop, with its scheduling and its evaluators."""

@@ -1,0 +1,133 @@
+"""The evaluator for any model: few, large calls of its own predict method."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from xplainfi.base.table import Draws, Table, as_frame
+from xplainfi.base.types import Array, Column, Name
+from xplainfi.core.model import Model
+from xplainfi.core.truth import Output
+
+_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 32_768, 256, 2**22
+_ALL = slice(None)
+
+#: Some rows of a table, a pool of values that replace theirs, and each row's place in the pool.
+Piece = tuple[Array, Mapping[Name, Column], Array]
+
+
+def _merge(baseline: Array, predicted: Array, changed: Array) -> Array:
+    """Combine the baseline with the predictions for all cells, or for just the changed ones."""
+    if len(predicted) == changed.size:
+        same = np.flatnonzero(~changed)
+        predicted[same] = baseline[0, same % changed.shape[1]]
+        return predicted.reshape(len(changed), *baseline.shape[1:])
+    merged = baseline.repeat(len(changed), axis=0)
+    merged[changed] = predicted
+    return merged
+
+
+class BlackBox:
+    """Predicts perturbed rows by building them. The other evaluators are checked against it.
+
+    Parameters
+    ----------
+    model : Model
+        The fitted model.
+    table : Table
+        The rows to perturb.
+    kinds : set of str
+        Which of "response" and "prob" to predict.
+    batch_size : int or None
+        The most rows per call of the model.
+    """
+
+    name = "black box"
+
+    def __init__(
+        self, model: Model, table: Table, kinds: Collection[str], batch_size: int | None
+    ) -> None:
+        self.model, self.table, self.kinds = model, table, kinds
+        fitting = _MOST_CELLS // max(1, len(model.features))
+        self.batch_size = batch_size or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
+        self.position = {name: j for j, name in enumerate(model.features)}
+
+    def units_per_call(self, cells_per_unit: int) -> int:
+        """Return how many sets of draws, of so many repeats times rows, `replace` should get."""
+        return max(1, 4 * self.batch_size // cells_per_unit)
+
+    @cached_property
+    def baseline(self) -> Output:
+        """The predictions for the rows as they are."""
+        rows = np.arange(len(self.table))
+        return self.predict([(rows, {}, rows)])
+
+    def replace(self, draws: Sequence[Draws]) -> list[Output]:
+        """Return the predictions under each set of draws; all have equally many repeats."""
+        n_repeats, n = draws[0].index.shape
+        every_row = np.tile(np.arange(n), n_repeats)
+        # A row whose draw equals its own value keeps its prediction exactly. If such rows are few,
+        # predicting them too is quicker than picking out the others.
+        changed = [d.changes(self.table, self.position.keys() & d.pool.keys()) for d in draws]
+        cells = [
+            _ALL if np.count_nonzero(c) > 0.97 * c.size else np.flatnonzero(c) for c in changed
+        ]
+        pieces = [
+            (every_row[c], d.pool, d.index.ravel()[c]) for c, d in zip(cells, draws, strict=True)
+        ]
+        ends = np.cumsum([len(rows) for rows, _, _ in pieces])
+        predicted = self.predict(pieces) if ends[-1] else self.baseline
+        return [
+            Output(
+                **{
+                    kind: _merge(self.baseline[kind], predicted[kind][0, start:end], mask)
+                    for kind in self.kinds
+                }
+            )
+            for start, end, mask in zip([0, *ends], ends, changed, strict=False)
+        ]
+
+    def predict(self, pieces: Sequence[Piece]) -> Output:
+        """Return the model's own predictions for the pieces' rows, end to end, as one repeat."""
+        outputs = [self.model.predict(frame, self.kinds) for frame in self.frames(pieces)]
+        # Always a copy, since callers write into it.
+        return Output(**{k: np.concatenate([o[k] for o in outputs], axis=1) for k in self.kinds})
+
+    def frames(self, pieces: Sequence[Piece]) -> Iterator[pd.DataFrame]:
+        """Yield the pieces' rows in batches. Each is built anew, since a model may change it."""
+        batch: list[Piece] = []
+        room = self.batch_size
+        for rows, pool, chosen in pieces:
+            while len(rows):
+                batch.append((rows[:room], pool, chosen[:room]))
+                rows, chosen, room = rows[room:], chosen[room:], room - len(batch[-1][0])
+                if not room:
+                    yield self._build(batch)
+                    batch, room = [], self.batch_size
+        if batch:
+            yield self._build(batch)
+
+    @cached_property
+    def _matrix(self) -> Array | None:
+        """The model's columns as one array, if they are all float64."""
+        if any(self.table.dtypes[name] != np.float64 for name in self.position):
+            return None
+        return np.ascontiguousarray(self.model.select(self.table.frame).to_numpy(dtype=float))
+
+    def _build(self, batch: Sequence[Piece]) -> pd.DataFrame:
+        rows = np.concatenate([piece[0] for piece in batch])
+        if self._matrix is None:
+            columns = {name: self.table[name].take(rows) for name in self.position}
+        else:
+            matrix = self._matrix.take(rows, axis=0)
+        start = 0
+        for _, pool, chosen in batch:
+            for name in self.position.keys() & pool.keys():
+                target = columns[name] if self._matrix is None else matrix[:, self.position[name]]
+                target[start : start + len(chosen)] = pool[name].take(chosen)
+            start += len(chosen)
+        if self._matrix is None:
+            return as_frame(columns, len(rows))
+        return pd.DataFrame(matrix, columns=self.model.columns, copy=False)

@@ -1,0 +1,142 @@
+"""What the linear and the tree evaluator share: from raw outputs to checked predictions."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from xplainfi.base.table import Draws
+from xplainfi.base.types import Array
+from xplainfi.core.model import check_finite
+from xplainfi.core.truth import Output
+from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.design import Design
+
+_PROBE_ROWS = 32
+
+
+def apply_link(raw: Array, link: str) -> Array:
+    """Turn raw outputs, with the output first, into numbers or into probabilities by class."""
+    with np.errstate(over="ignore"):
+        if link == "exp":
+            return np.asarray(np.exp(raw))
+        if link == "square":
+            return np.asarray(raw * np.abs(raw))
+        if link != "logit":
+            return raw
+        if len(raw) > 1:
+            prob: Array = np.exp(raw - raw.max(axis=0))
+            prob /= prob.sum(axis=0)
+            return prob
+        prob = np.empty((2, *raw.shape[1:]), dtype=raw.dtype)
+        np.exp(np.negative(raw[0], out=prob[1]), out=prob[1])
+        prob[1] += 1
+        np.reciprocal(prob[1], out=prob[1])
+        np.subtract(1, prob[1], out=prob[0])
+        return prob
+
+
+class FastEvaluator:
+    """Computes a model's raw outputs from the design matrix, without calling the model.
+
+    Parameters
+    ----------
+    black_box : BlackBox
+        The model and its rows.
+    design : Design
+        The rows as the last step sees them.
+    link : str
+        As in `Ensemble`.
+    tolerance : float
+        The relative rounding error of the model's own arithmetic, generously.
+    """
+
+    name: str
+
+    def __init__(self, black_box: BlackBox, design: Design, link: str, tolerance: float) -> None:
+        self.black_box, self.design = black_box, design
+        self.link, self.tolerance = link, tolerance
+
+    def _raw(self, X: Array) -> Array:
+        """Return the raw outputs for some rows of the design, by output and row."""
+        raise NotImplementedError
+
+    def _raw_replaced(
+        self, columns: Sequence[Array], pools: Sequence[Array], index: Sequence[Array]
+    ) -> Sequence[Array]:
+        """Return, for each set of replaced columns, the raw outputs by output, repeat and row."""
+        raise NotImplementedError
+
+    def units_per_call(self, cells_per_unit: int) -> int:
+        """Return how many sets of draws, of so many repeats times rows, `replace` should get."""
+        raise NotImplementedError
+
+    @cached_property
+    def raw_baseline(self) -> Array:
+        """The raw outputs of the rows as they are."""
+        return self._raw(self.design.X)
+
+    @cached_property
+    def baseline(self) -> Output:
+        """The predictions for the rows as they are."""
+        rows = np.arange(len(self.black_box.table))
+        return self._output(self.raw_baseline[:, None], Draws({}, rows[None]))
+
+    def replace(self, draws: Sequence[Draws]) -> list[Output]:
+        """Return the predictions under each set of draws; no feature is in two of them."""
+        columns = [self.design.columns(list(drawn.pool)) for drawn in draws]
+        raws = self._raw_replaced(columns, self.design.pools(draws), [d.index for d in draws])
+        return [self._output(raw, drawn) for raw, drawn in zip(raws, draws, strict=True)]
+
+    def _output(self, raw: Array, draws: Draws) -> Output:
+        model, kinds = self.black_box.model, self.black_box.kinds
+        if model.classes is None:
+            response = apply_link(raw, self.link)[0].astype(float, copy=False)
+            check_finite(response)
+            return Output(response)
+        check_finite(raw)
+        prob = None
+        if "prob" in kinds:
+            prob = model.arrange(apply_link(raw, self.link).astype(float, copy=False))
+        return Output(self._classes(raw, draws) if "response" in kinds else None, prob)
+
+    def _classes(self, raw: Array, draws: Draws) -> Array:
+        """Return the first class with the largest output; the model itself settles close calls."""
+        best = raw[0] if len(raw) > 1 else np.zeros_like(raw[0])
+        winner, runner_up = np.zeros(best.shape, dtype=np.intp), np.full_like(best, -np.inf)
+        for k, other in enumerate(raw[1:] if len(raw) > 1 else raw, start=1):
+            winner = np.maximum(winner, k * (other > best))
+            runner_up = np.maximum(runner_up, np.minimum(best, other))
+            best = np.maximum(best, other)
+        response: Array = self.black_box.model.class_positions[winner]
+        # Shares are summed exactly as the model sums them, so their ties are the model's own.
+        if self.link != "shares":
+            close = np.nonzero(best - runner_up < self.tolerance * (1 + np.abs(best)))
+            if len(close[0]):
+                piece = close[1] % len(self.black_box.table), draws.pool, draws.index[close]
+                response[close] = self.black_box.predict([piece])["response"][0]
+        return response
+
+    def verify(self) -> None:
+        """Compare with the model's own predictions, on real rows and on rows mixed from several.
+
+        Raises
+        ------
+        NotImplementedError
+            If they differ by more than rounding.
+        """
+        box, X, rng = self.black_box, self.design.X, np.random.default_rng(0)
+        unusual = rng.permutation(np.flatnonzero(~np.isfinite(X.sum(axis=1))))
+        rows = np.append(rng.integers(len(X), size=_PROBE_ROWS), unusual[:_PROBE_ROWS])
+        # Each feature of a mixed row comes from another row, which checks the blocks of columns.
+        donors = rng.choice(rows, (2 * len(rows), len(box.position)))
+        donors[: len(rows)] = rows[:, None]
+        pool = {name: box.table[name].take(donors[:, j]) for name, j in box.position.items()}
+        everyone = np.arange(len(donors))
+        expected = box.predict([(donors[:, 0], pool, everyone)])
+        mixed = X[donors[:, self.design.owners], np.arange(X.shape[1])]
+        found = self._output(self._raw(mixed)[:, None], Draws(pool, everyone[None]))
+        for kind in box.kinds:
+            allowed = self.tolerance * np.abs(expected[kind]).max()
+            if not (np.abs(found[kind] - expected[kind]) <= allowed).all():
+                raise NotImplementedError("its own predictions differ on probe rows")

@@ -1,0 +1,75 @@
+"""The evaluator for linear models: a replaced column moves the linear predictor."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from xplainfi.base.types import Array
+from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.design import Design
+from xplainfi.engine.evaluators.fast import FastEvaluator
+
+_NAMES_BY_LINK = {
+    "identity": "ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV "
+    "Lasso LassoCV LassoLars LassoLarsCV LassoLarsIC LinearRegression LinearSVR "
+    "OrthogonalMatchingPursuit QuantileRegressor Ridge RidgeCV SGDRegressor SVR TheilSenRegressor",
+    "exp": "GammaRegressor PoissonRegressor TweedieRegressor",
+    "logit": "LinearDiscriminantAnalysis LinearSVC LogisticRegression LogisticRegressionCV "
+    "Perceptron RidgeClassifier RidgeClassifierCV SGDClassifier",
+}
+#: The link of each class, with its usual settings; the probe catches the unusual ones.
+LINKS = {
+    f"sklearn.{name}": link for link, names in _NAMES_BY_LINK.items() for name in names.split()
+}
+_CHUNK_CELLS = 2**17
+
+
+class LinearEvaluator(FastEvaluator):
+    """Evaluates an estimator with `coef_` and `intercept_`.
+
+    Every product of a value and a coefficient is rounded to one fine grid, on which sums are
+    exact. Equal rows then get equal predictions however they came about, as ranks and ties need.
+    """
+
+    name = "linear"
+
+    def __init__(self, black_box: BlackBox, design: Design, estimator: Any, link: str) -> None:
+        coefficients = np.atleast_2d(estimator.coef_)
+        single = np.float32 in (coefficients.dtype, design.X.dtype)
+        super().__init__(black_box, design, link, 1e-4 if single else 1e-9)
+        intercepts = np.zeros(len(coefficients)) + np.ravel(estimator.intercept_)
+        sizes = np.abs(design.X[:255]) @ np.abs(coefficients).max(axis=0)
+        typical = np.sort(sizes)[len(sizes) // 2] + np.abs(intercepts).max()
+        self._grid = 2.0 ** (np.frexp(typical)[1] - 49)
+        self._coefficients = coefficients.astype(float) / self._grid
+        self._intercepts = np.rint(intercepts / self._grid) * self._grid
+
+    def units_per_call(self, cells_per_unit: int) -> int:
+        """Return how many sets of draws `replace` should get: few, to stay in the cache."""
+        return max(1, _CHUNK_CELLS // cells_per_unit)
+
+    def terms(self, columns: Array, values: Array) -> Array:
+        """Return what some columns, given as rows of `values`, add to each output."""
+        total = np.zeros((len(self._coefficients), values.shape[1]))
+        step = max(1, _CHUNK_CELLS // total.size)
+        for start in range(0, len(columns), step):
+            chunk = slice(start, start + step)
+            products = self._coefficients[:, columns[chunk], None] * values[chunk]
+            total += np.rint(products, out=products).sum(axis=1)
+        total *= self._grid
+        return total
+
+    def _raw(self, X: Array) -> Array:
+        return np.asarray(self.terms(np.arange(X.shape[1]), X.T) + self._intercepts[:, None])
+
+    def _raw_replaced(
+        self, columns: Sequence[Array], pools: Sequence[Array], index: Sequence[Array]
+    ) -> Sequence[Array]:
+        raws = []
+        for replaced, pool, chosen in zip(columns, pools, index, strict=True):
+            raw = self.terms(replaced, pool).take(chosen, axis=1, mode="clip")
+            raw -= self.terms(replaced, self.design.X[:, replaced].T)[:, None]
+            raw += self.raw_baseline[:, None]
+            raws.append(raw)
+        return raws

@@ -1,0 +1,86 @@
+"""The evaluator for tree ensembles, which runs the kernels of `xplainfi.trees`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from xplainfi.base.types import Array
+from xplainfi.core.estimator_facts import class_key
+from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.design import Design, Reading
+from xplainfi.engine.evaluators.fast import FastEvaluator
+from xplainfi.trees.from_boosters import read_lightgbm, read_xgboost
+from xplainfi.trees.from_sklearn import (
+    read_forest,
+    read_gradient_boosting,
+    read_hist_gradient_boosting,
+)
+from xplainfi.trees.nodes import Ensemble
+
+_MOST_UNITS, _MOST_CELLS = 16, 2**22
+
+
+def _family(reader: Callable[..., Ensemble], *names: str) -> dict[str, Callable[..., Ensemble]]:
+    return {name + kind: reader for name in names for kind in ("Regressor", "Classifier")}
+
+
+READERS: dict[str, Callable[..., Ensemble]] = {
+    **_family(read_forest, "sklearn.DecisionTree", "sklearn.ExtraTree", "sklearn.ExtraTrees"),
+    **_family(read_forest, "sklearn.RandomForest", "xplainfi.Ranger"),
+    **_family(read_gradient_boosting, "sklearn.GradientBoosting"),
+    **_family(read_hist_gradient_boosting, "sklearn.HistGradientBoosting"),
+    **_family(read_xgboost, "xgboost.XGB", "xgboost.XGBRF"),
+    **_family(read_lightgbm, "lightgbm.LGBM"),
+    "xgboost.Booster": read_xgboost,
+    "lightgbm.Booster": read_lightgbm,
+}
+
+
+def read_ensemble(estimator: Any, design: Design, black_box: BlackBox) -> Ensemble:
+    """Read an estimator whose class is in `READERS`."""
+    reader = READERS[class_key(estimator)]
+    if reader is not read_lightgbm:
+        return reader(estimator)
+    # LightGBM keeps the labels of its categorical columns, but not which columns they are.
+    dtypes = getattr(design.transform(black_box.table.frame.iloc[:1]), "dtypes", ())
+    return reader(
+        estimator, [j for j, t in enumerate(dtypes) if isinstance(t, pd.CategoricalDtype)]
+    )
+
+
+class TreeEvaluator(FastEvaluator):
+    """Evaluates an `Ensemble`."""
+
+    name = "tree ensemble"
+
+    def __init__(self, black_box: BlackBox, design: Design, ensemble: Ensemble) -> None:
+        single = ensemble.trees.values.dtype == np.float32
+        super().__init__(black_box, design, ensemble.link, 1e-5 if single else 1e-10)
+        design.reading = Reading(ensemble.missing, ensemble.sparse_is_missing, ensemble.levels)
+        self.ensemble = ensemble
+
+    def units_per_call(self, cells_per_unit: int) -> int:
+        """Return how many sets of draws `replace` should get: many, as they share paths."""
+        cells = cells_per_unit * len(self.ensemble.trees.base)
+        return min(max(1, _MOST_CELLS // cells), _MOST_UNITS)
+
+    def _scaled(self, raw: Array) -> Array:
+        if self.ensemble.divisor != 1:
+            raw /= self.ensemble.divisor
+        return raw
+
+    def _raw(self, X: Array) -> Array:
+        from xplainfi.trees.replace import predict
+
+        return self._scaled(predict(self.ensemble.trees, X))
+
+    def _raw_replaced(
+        self, columns: Sequence[Array], pools: Sequence[Array], index: Sequence[Array]
+    ) -> Sequence[Array]:
+        from xplainfi.trees.replace import replace
+
+        return list(
+            self._scaled(replace(self.ensemble.trees, self.design.X, columns, pools, index))
+        )

@@ -1,0 +1,241 @@
+"""One resampling iteration: its model, its test rows, and the scoring of predictions for them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from attrs import evolve, frozen
+
+from xplainfi.base.errors import ModelError
+from xplainfi.base.seeds import derive_seed
+from xplainfi.base.table import Table
+from xplainfi.base.types import Array, Name
+from xplainfi.core.learner import Learner
+from xplainfi.core.measure import Measure
+from xplainfi.core.registry import mlr_learners
+from xplainfi.core.resampling import Resampling
+from xplainfi.core.task import Task
+from xplainfi.core.truth import Output, Truth
+from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.choice import Evaluator, choose_evaluator
+
+#: Scoring goes through the repeats in pieces of about this many predictions.
+_SCORED_AT_ONCE = 2**18
+
+
+@frozen(eq=False)
+class Setup:
+    """Everything that a computation depends on, in a form that can be sent to a worker.
+
+    Attributes
+    ----------
+    task, learner, measures, resampling
+        Checked against each other. A trained learner is used as it is.
+    seed : int
+        Every unit of work derives its random stream from it.
+    features : list of column labels
+        The features of each iteration's model.
+    columns : list of column labels
+        The columns that the interventions read.
+    n_predictions : int
+        How many perturbed rows are predicted in all.
+    batch_size, store_models, store_rows, fast_paths, debug
+        The arguments and options of these names.
+    """
+
+    task: Task
+    learner: Learner
+    measures: list[Measure]
+    resampling: Resampling
+    seed: int
+    features: list[Name]
+    columns: list[Name]
+    n_predictions: int
+    batch_size: int | None
+    store_models: bool
+    store_rows: bool
+    fast_paths: Any
+    debug: bool
+
+
+@frozen(eq=False)
+class RowValues:
+    """What is left of one measure's values by repeat and row when those are too many to keep."""
+
+    first: Array
+    mean: Array
+
+
+@frozen(eq=False)
+class Outcome:
+    """The result of one intervention in one iteration.
+
+    Attributes
+    ----------
+    scores : ndarray of shape (n_measures, n_repeats)
+        The scores.
+    output : Output or None
+        The predictions, if rows are stored.
+    changes : dict of measure id to RowValues
+        Otherwise, how each row's linearised score differs from the baseline's.
+    """
+
+    scores: Array
+    output: Output | None
+    changes: dict[str, RowValues]
+
+
+class Fold:
+    """Trains an iteration's model, unless the learner has one, and scores predictions.
+
+    Parameters
+    ----------
+    setup : Setup
+        The computation.
+    iteration : int
+        Which split.
+    learner : Learner, optional
+        This iteration's learner, if it was trained elsewhere.
+    """
+
+    def __init__(self, setup: Setup, iteration: int, learner: Learner | None = None) -> None:
+        self.setup, self.iteration = setup, iteration
+        self.train_rows = setup.resampling.train_set(iteration)
+        self.test_rows = setup.resampling.test_set(iteration)
+        if learner is None and not setup.learner.is_trained:
+            with self.blame("Training"):
+                learner = self.train(setup.features, repeat=0)
+        self.learner = learner or setup.learner
+        self._linearised: dict[str, Array] = {}
+
+    @contextmanager
+    def blame(self, what: str) -> Iterator[None]:
+        """Say in a model's error what was being done, and in which iteration."""
+        try:
+            yield
+        except ModelError as error:
+            raise ModelError(f"{what} in iteration {self.iteration}: {error}") from error.__cause__
+
+    def train(self, features: list[Name], repeat: int) -> Learner:
+        """Train the learner on some features; with none, the featureless learner stands in."""
+        task, learner = self.setup.task, self.setup.learner
+        if not features:
+            learner = mlr_learners.get(
+                f"{task.task_type}.featureless",
+                predict_type=learner.predict_type,
+                use_weights=learner.use_weights,
+            )
+        seed = derive_seed(self.setup.seed, "learner", self.iteration, repeat)
+        return learner.fitted(task, self.train_rows, seed, features)
+
+    @cached_property
+    def table(self) -> Table:
+        """The test rows."""
+        return self.setup.task.table(self.test_rows, self.setup.columns)
+
+    def black_box(self, learner: Learner) -> BlackBox:
+        """Return the evaluator that calls a trained learner's model on the test rows."""
+        model = learner.model_for(self.setup.task)
+        kinds = {measure.predict_type for measure in self.setup.measures}
+        if model.response_from_prob:
+            kinds.add(learner.predict_type)
+        return BlackBox(model, self.table, kinds, self.setup.batch_size)
+
+    @cached_property
+    def _own_black_box(self) -> BlackBox:
+        return self.black_box(self.learner)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        """The fastest way to predict perturbed test rows with this iteration's model."""
+        setup = self.setup
+        fast_paths = setup.fast_paths if setup.n_predictions else False
+        return choose_evaluator(self._own_black_box, setup.n_predictions, fast_paths, setup.debug)
+
+    @cached_property
+    def truth(self) -> Truth:
+        """The test rows' outcomes, with any classes that only the model knows."""
+        outcomes = self.setup.task.outcomes(self.test_rows)
+        return evolve(outcomes, classes=self._own_black_box.model.classes)
+
+    @cached_property
+    def baseline(self) -> Output:
+        """The predictions for the test rows as they are."""
+        with self.blame("Predicting the test rows"):
+            return self.evaluator.baseline
+
+    def scores(self, output: Output) -> Array:
+        """Return the scores by measure and repeat."""
+        return np.hstack(
+            [
+                np.array([measure.scores(self.truth, piece) for measure in self.setup.measures])
+                for piece in self.pieces(output)
+            ]
+        )
+
+    def pieces(self, output: Output) -> Iterator[Output]:
+        """Yield a few repeats at a time, so that scoring needs little memory."""
+        step = max(1, _SCORED_AT_ONCE // len(self.test_rows))
+        for start in range(0, len(output[output.kinds[0]]), step):
+            yield output.part(slice(start, start + step))
+
+    def tallies(self, n_requests: int, n_repeats: int) -> Iterator["Tally"]:
+        """Yield a tally for each request.
+
+        Stored predictions share one allocation, which the system provides much faster than many.
+        """
+        if not self.setup.store_rows:
+            return (Tally(self, None) for _ in range(n_requests))
+        room = {
+            kind: np.empty((n_requests, n_repeats, *like.shape[1:]), like.dtype)
+            for kind in self.baseline.kinds
+            for like in [self.baseline[kind]]
+        }
+        stores = (Output(**{kind: room[kind][i] for kind in room}) for i in range(n_requests))
+        return (Tally(self, store) for store in stores)
+
+    def change(self, measure: Measure, output: Output) -> Array:
+        """Return how each repeat and row's linearised score differs from the baseline's."""
+        if measure.id not in self._linearised:
+            self._linearised[measure.id] = measure.linearised(self.truth, self.baseline)
+        return np.asarray(measure.linearised(self.truth, output) - self._linearised[measure.id])
+
+
+class Tally:
+    """Collects the blocks of repeats of one intervention into an `Outcome`."""
+
+    def __init__(self, fold: Fold, store: Output | None) -> None:
+        self._fold, self._store = fold, store
+        self._scores: list[Array] = []
+        self._first: dict[str, Array] = {}
+        self._total: dict[str, Array] = {}
+        self._n_repeats = 0
+
+    def add(self, output: Output) -> None:
+        """Score the next repeats."""
+        fold = self._fold
+        self._scores.append(fold.scores(output))
+        start, self._n_repeats = self._n_repeats, self._n_repeats + self._scores[-1].shape[1]
+        if self._store is not None:
+            for kind in self._store.kinds:
+                self._store[kind][start : self._n_repeats] = output[kind]
+            return
+        for measure in fold.setup.measures:
+            # Only refit methods use the influence of a score that is not a mean loss.
+            if measure.is_mean_loss or (measure.has_influence and not fold.setup.n_predictions):
+                for piece in fold.pieces(output):
+                    change = fold.change(measure, piece)
+                    self._first.setdefault(measure.id, change[0].copy())
+                    self._total[measure.id] = self._total.get(measure.id, 0) + change.sum(axis=0)
+
+    def outcome(self) -> Outcome:
+        """Return the result."""
+        # Single precision halves the memory where it counts, and is ample for a test statistic.
+        dtype = np.float32 if len(self._fold.test_rows) > 100_000 else float
+        changes = {
+            id: RowValues(first.astype(dtype), (self._total[id] / self._n_repeats).astype(dtype))
+            for id, first in self._first.items()
+        }
+        return Outcome(np.hstack(self._scores), self._store, changes)

@@ -1,0 +1,200 @@
+"""The base of the methods that replace a feature by a sampler's draws."""
+
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+
+from xplainfi.base.checks import check_choice
+from xplainfi.base.errors import InputError
+from xplainfi.base.params import ParamSet, choice, flag, integer
+from xplainfi.base.types import Name, Names, RandomState
+from xplainfi.core.measure import Measure
+from xplainfi.core.task import Task
+from xplainfi.engine.fold_sampler import sampler_of_kind
+from xplainfi.engine.replace import Replace
+from xplainfi.engine.run import run
+from xplainfi.methods.comparison import ComparisonMethod
+from xplainfi.methods.summary import Asked
+from xplainfi.samplers.conditional import ConditionalSampler
+from xplainfi.samplers.marginal import MarginalSampler
+from xplainfi.samplers.permutation import MarginalPermutationSampler
+from xplainfi.samplers.sampler import FeatureSampler
+
+_RELATIONS = ("difference", "ratio")
+_PARAMS = {
+    "relation": choice(*_RELATIONS),
+    "n_repeats": integer(30),
+    "batch_size": integer(None),
+    "refit_sampler": flag(True),
+}
+
+
+class PerturbationImportance(ComparisonMethod):
+    """How much worse a model scores when a feature is replaced by a sampler's draws.
+
+    The base of `PFI`, `CFI` and `RFI`. On its own it takes any sampler, and conditions as that
+    sampler's `conditioning_set` says.
+
+    Parameters
+    ----------
+    task, learner, measure, resampling, features, groups, n_jobs, random_state
+        See `FeatureImportanceMethod`. The columns of a group are drawn jointly.
+    sampler : FeatureSampler, optional
+        The source of the draws; by default permutations.
+    relation : {"difference", "ratio"}
+        How the two scores are compared.
+    n_repeats : int
+        The number of draws per row.
+    batch_size : int, optional
+        The most rows per call of the model.
+    refit_sampler : bool
+        Refit a copy of the sampler on each training set or, without one, cross-fit it over the
+        test rows. A sampler built on another task is always used as it is.
+
+    Examples
+    --------
+    >>> from xplainfi import MarginalReferenceSampler, PerturbationImportance, tsk
+    >>> task = tsk("mtcars")
+    >>> method = PerturbationImportance(task, "regr.lm", sampler=MarginalReferenceSampler(task))
+    >>> method.compute().importance().shape
+    (10, 2)
+    """
+
+    ci_methods: ClassVar[tuple[str, ...]] = (*ComparisonMethod.ci_methods, "cpi")
+    _label: ClassVar[str] = "Perturbation importance"
+    _sampler_kinds: ClassVar[tuple[type[FeatureSampler], ...]] = (FeatureSampler,)
+
+    def __init__(
+        self,
+        task: Task,
+        learner: Any,
+        measure: Any = None,
+        resampling: Any = None,
+        features: Names | None = None,
+        groups: Any = None,
+        sampler: FeatureSampler | None = None,
+        relation: str = "difference",
+        n_repeats: int = 30,
+        batch_size: int | None = None,
+        *,
+        refit_sampler: bool = True,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        param_set = ParamSet(
+            _PARAMS,
+            relation=check_choice("relation", relation, _RELATIONS),
+            n_repeats=n_repeats,
+            batch_size=batch_size,
+            refit_sampler=None if refit_sampler is True else refit_sampler,
+        )
+        super().__init__(
+            task, learner, measure, resampling, features, groups, param_set, self._label,
+            n_jobs=n_jobs, random_state=random_state,
+        )  # fmt: skip
+        sampler = self._default_sampler() if sampler is None else sampler
+        self.sampler = sampler_of_kind(sampler, self._sampler_kinds, type(self).__name__)
+        self._check_draws(self._given())
+
+    def _default_sampler(self) -> FeatureSampler:
+        return MarginalPermutationSampler(self.task)
+
+    def _given(self) -> list[Name] | None:
+        """Return what the draws are conditioned on; None for all other features."""
+        if isinstance(self.sampler, ConditionalSampler):
+            return self.sampler.check_conditioning_set(self.task, self.sampler.conditioning_set)
+        return [] if isinstance(self.sampler, MarginalSampler) else None
+
+    def _check_draws(self, given: list[Name] | None) -> None:
+        """Raise an error unless the sampler can draw what will be asked of it."""
+        needed = self.task.feature_names if given is None else [*self.features, *given]
+        self.sampler.check_columns(self.task, needed)
+        if isinstance(self.sampler, MarginalPermutationSampler):
+            tests = [self.resampling.test_set(i) for i in range(len(self.resampling))]
+            for name, unit in self._units.items():
+                varies = (self.task.varies(unit, rows) for rows in tests)
+                if not any(varies) and self.task.varies(unit, self.task.row_ids):
+                    raise InputError(
+                        f"{name!r} is constant within every test set, so shuffling it there would "
+                        "change nothing and give an importance of 0. Pass "
+                        "sampler=MarginalReferenceSampler(task) to draw from other rows, or use "
+                        "larger test sets."
+                    )
+
+    def compute(
+        self,
+        n_repeats: int | None = None,
+        batch_size: int | None = None,
+        store_models: bool = True,
+        *,
+        store_rows: bool | None = None,
+    ) -> Self:
+        """Do the work, and return the method. If it fails, the earlier result stays.
+
+        Parameters
+        ----------
+        n_repeats, batch_size : int, optional
+            For this call, instead of the constructor's.
+        store_models : bool
+            Keep the models in `resample_result`.
+        store_rows : bool, optional
+            Keep every repeat's predictions, as `obs_loss` and `predictions` need. By default they
+            are kept up to about 130 MB. All tests work either way.
+        """
+        return self._perturb(self._given(), n_repeats, batch_size, store_models, store_rows)
+
+    def _perturb(
+        self,
+        given: list[Name] | None,
+        n_repeats: int | None,
+        batch_size: int | None,
+        store_models: bool,
+        store_rows: bool | None,
+    ) -> Self:
+        values, units = self._values(n_repeats=n_repeats, batch_size=batch_size), self._units
+        n_predictions = self._count_test_rows() * len(units) * values["n_repeats"]
+        setup = self._setup(
+            columns=list(dict.fromkeys([*self.task.feature_names, *(given or ())])),
+            n_predictions=n_predictions,
+            batch_size=values["batch_size"],
+            store_models=store_models,
+            store_rows=self._stores_rows(store_rows, n_predictions),
+        )
+        work = Replace(
+            list(units.values()), given, self.sampler, values["refit_sampler"], values["n_repeats"]
+        )
+        return self._keep(run(setup, work, self.n_jobs, type(self).__name__))
+
+    def importance(  # type: ignore[override]
+        self,
+        relation: str | None = None,
+        standardize: bool = False,
+        ci_method: str = "none",
+        conf_level: float = 0.95,
+        alternative: str = "two.sided",
+        test: str | None = None,
+        B: int | None = None,
+        p_adjust: str = "none",
+        *,
+        measure: Measure | str | None = None,
+    ) -> pd.DataFrame:
+        """Return each feature's importance; see `FeatureImportanceMethod.importance`.
+
+        Parameters
+        ----------
+        ci_method : {"none", "raw", "nadeau_bengio", "quantile", "cpi"}
+            "cpi" tests the loss differences of the test rows (Watson and Wright 2021), and adds
+            the column `estimate`, which the interval is for. With a conditional or knockoff
+            sampler it tests whether a feature adds to the others; with `PFI`, only whether this
+            model uses it.
+        test : {"t", "wilcoxon", "fisher", "binomial"}
+            For "cpi". "t" and "fisher" use each row's mean over repeats, and honour weights and
+            row groups. The other two use the first repeat, drop zeros, and estimate the
+            pseudo-median and the median.
+        B : int
+            The number of sign flips for "fisher"; 1999 by default.
+        """
+        asked = Asked.checked(
+            self.ci_methods, ci_method, conf_level, alternative, p_adjust, test, B
+        )
+        return self._importance(relation, standardize, asked, measure)

@@ -1,0 +1,114 @@
+"""Collecting one value per feature and test row, for the tests that work on rows."""
+
+import numpy as np
+from attrs import frozen
+
+from xplainfi.base.errors import InputError, warn
+from xplainfi.base.types import Array
+from xplainfi.core.measure import Measure
+from xplainfi.core.prediction import Prediction
+from xplainfi.engine.fold import Outcome
+from xplainfi.engine.run import Run
+from xplainfi.methods.summary import Asked
+
+_MEAN_INSTEAD = dict.fromkeys(["regr.sae", "regr.medae", "regr.maxae"], "regr.mae")
+
+
+@frozen(eq=False)
+class Evidence:
+    """The rows that were tested at least once and have a weight above 0.
+
+    Attributes
+    ----------
+    gain : ndarray of shape (n_features, n_rows)
+        The row's difference in score, signed so that larger is more important.
+    bottom : ndarray of shape (n_features, n_rows) or (1, n_rows)
+        The term of that difference which is subtracted; the denominator of a ratio.
+    weights : ndarray of shape (n_rows,)
+        The weights for scoring.
+    clusters : ndarray of shape (n_rows,) or None
+        The row groups.
+    strata : ndarray of shape (n_rows,)
+        The classes, or all 0.
+    """
+
+    gain: Array
+    bottom: Array
+    weights: Array
+    clusters: Array | None
+    strata: Array
+
+
+def _changes(
+    outcome: Outcome, baseline: Prediction, own: Array, measure: Measure, first: bool
+) -> Array:
+    """Return how each row's score changed, in the first repeat or on average."""
+    if outcome.output is None:
+        kept = outcome.changes[measure.id]
+        return kept.first if first else kept.mean
+    output = outcome.output.part(slice(1)) if first else outcome.output
+    return np.asarray((measure.linearised(baseline.outcomes, output) - own).mean(axis=0))
+
+
+def collect_evidence(
+    run: Run[Outcome], measure: Measure, asked: Asked, worse_is_post: bool
+) -> Evidence:
+    """Pool the iterations. A row that was tested in several gets its mean over them."""
+    task = run.setup.task
+    if asked.ci_method != "influence" and not measure.is_mean_loss:
+        usual = "regr.mse" if task.task_type == "regr" else "classif.logloss"
+        raise InputError(
+            f"ci_method={asked.ci_method!r} tests the mean of row-wise losses, and {measure.id!r} "
+            f"is not such a mean. Use the measure {_MEAN_INSTEAD.get(measure.id, usual)!r}."
+        )
+    # Averaging draws would break the symmetry that the tests on ranks and signs rely on.
+    first = asked.ci_method == "cpi" and asked.test in ("wilcoxon", "binomial")
+    baselines = run.resample_result.predictions()
+    rows, counts = np.unique(np.concatenate([b.row_ids for b in baselines]), return_counts=True)
+    _warn_about_overlap(run, asked, repeated=counts.max() > 1)
+    base, change = np.zeros((1, len(rows))), np.zeros((len(run.outcomes[0]), len(rows)))
+    times = np.zeros(len(rows))
+    for baseline, outcomes in zip(baselines, run.outcomes, strict=True):
+        own = measure.linearised(baseline.outcomes, baseline.output)[0]
+        at, once = np.unique(np.searchsorted(rows, baseline.row_ids), return_index=True)
+        usable = np.isfinite(own[once]) & ~(first & (times[at] > 0))
+        at, once = at[usable], once[usable]
+        times[at] += 1
+        base[0, at] += own[once]
+        for total, outcome in zip(change, outcomes, strict=True):
+            total[at] += _changes(outcome, baseline, own, measure, first)[once]
+    truth = measure.view(task.outcomes(rows))
+    weights = np.ones(len(rows)) if truth.weights is None else truth.weights
+    keep = (weights > 0) & (times > 0)
+    if not keep.any():
+        raise InputError(f"{measure.id!r} is undefined on every test set. Use larger test sets.")
+    if (times == 0).any():
+        warn(f"{measure.id!r} is undefined on some test sets; their rows are left out.")
+    base, change = (np.compress(keep, part, axis=1) / times[keep] for part in (base, change))
+    return Evidence(
+        change if worse_is_post else -change,
+        base if worse_is_post else base + change,
+        weights[keep],
+        task.role_codes("group", rows[keep]),
+        truth.values[keep] if truth.n_classes else np.zeros(keep.sum(), dtype=int),
+    )
+
+
+def _warn_about_overlap(run: Run[Outcome], asked: Asked, repeated: bool) -> None:
+    resampling = run.setup.resampling
+    if resampling.id == "insample":
+        warn(
+            f"ci_method={asked.ci_method!r} is not valid on the rows that the model was trained on."
+        )
+    elif repeated:
+        warn(
+            f"ci_method={asked.ci_method!r} is made for rows that are tested once, but "
+            f"{resampling.id!r} tests some several times. Each row counts once, and the level is "
+            "only approximate. Use a holdout split."
+        )
+    elif len(resampling) > 1 and asked.ci_method != "influence":
+        warn(
+            f"ci_method={asked.ci_method!r} is made for one model and one test set. The "
+            f"{len(resampling)} folds are pooled, although their models share training rows, so "
+            "the level is only approximate."
+        )

@@ -1,0 +1,68 @@
+"""Which rows a method tests on, given what its learner has already seen."""
+
+from typing import Any
+
+import numpy as np
+
+from xplainfi.base.errors import InputError, warn
+from xplainfi.base.types import Array
+from xplainfi.catalog.resamplings import Custom
+from xplainfi.core.as_resampling import as_resampling
+from xplainfi.core.learner import Learner
+from xplainfi.core.resampling import Resampling
+from xplainfi.core.task import Task
+
+
+def choose_splits(task: Task, learner: Learner, resampling: Any, seed: int) -> Resampling:
+    """Return the instantiated resampling that a method runs on."""
+    if not learner.is_trained:
+        return as_resampling("holdout" if resampling is None else resampling).for_task(task, seed)
+    seen = _seen_rows(task, learner)
+    if resampling is None:
+        return _unseen_rows(task, learner, seen)
+    given = as_resampling(resampling)
+    if (given.iters or 1) == 1:
+        splits = given.for_task(task, seed, training=False)
+    if (given.iters or len(splits)) > 1:
+        raise InputError(
+            f"`learner` {learner.id!r} is already trained, so `resampling` must have one split, "
+            f'but {given.id!r} has several. Pass resampling="all_test" with rows that the model '
+            "has not seen, or an untrained learner to refit it in every split."
+        )
+    on_purpose = given.id in ("all_test", "insample")
+    if (
+        seen is not None
+        and not on_purpose
+        and np.isin(splits.test_set(0), task.row_ids[seen]).any()
+    ):
+        problem = f"`resampling` tests on rows that {learner.id!r} was trained on."
+        if not given.is_instantiated:
+            raise InputError(f"{problem} Leave it out to test on the rows that it has not seen.")
+        warn(f"{problem} The importances then include what the model has memorised.")
+    return splits
+
+
+def _seen_rows(task: Task, learner: Learner) -> Array | None:
+    """Mark the rows, and their groups, that a learner was trained on; None if that is unknown."""
+    state = learner.state
+    if state is None or state.fingerprint != task.backend.fingerprint:
+        return None
+    trained = state.row_ids[state.row_ids < len(task.backend)]
+    units = task.units(np.concatenate([task.row_ids, trained]))
+    return np.isin(units[: task.nrow], units[task.nrow :])
+
+
+def _unseen_rows(task: Task, learner: Learner, seen: Array | None) -> Resampling:
+    if seen is None:
+        raise InputError(
+            f"`learner` {learner.id!r} was fitted elsewhere, so it is unknown which rows it has "
+            "seen. Importance must be measured on unseen rows: make the task from such rows and "
+            'pass resampling="all_test". To refit it instead, pass it unfitted.'
+        )
+    if seen.all():
+        raise InputError(
+            f"`learner` {learner.id!r} was trained on every row of the task, so none is left to "
+            "test on. Train it on some rows (row_ids=...), pass it untrained, or pass "
+            "resampling=rsmp_all_test(task) to measure importance on its training rows."
+        )
+    return Custom().instantiate(task, [task.row_ids[seen]], [task.row_ids[~seen]])

@@ -1,0 +1,239 @@
+"""The methods that refit the learner: WVIM, and LOCO as its special case."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+
+from xplainfi.base.checks import as_names, check_choice, check_names
+from xplainfi.base.params import ParamSet, choice, integer
+from xplainfi.base.types import Names, RandomState
+from xplainfi.core.measure import Measure
+from xplainfi.core.task import Task
+from xplainfi.engine.refit import Refit
+from xplainfi.engine.run import run
+from xplainfi.methods.comparison import ComparisonMethod
+from xplainfi.methods.summary import Asked
+
+_DIRECTIONS = ("leave-out", "leave-in")
+_PARAMS = {
+    "relation": choice("difference", "ratio"),
+    "n_repeats": integer(1),
+    "batch_size": integer(None),
+}
+
+
+def wvim_design_matrix(
+    all_features: Names, feature_names: Any = None, direction: str = "leave-out"
+) -> pd.DataFrame:
+    """Return which features are in the model of each refit.
+
+    Parameters
+    ----------
+    all_features : list of column labels
+        The columns of the result.
+    feature_names : list of column labels, or dict of name to list of them, optional
+        The features or groups that get a row; by default all features.
+    direction : {"leave-out", "leave-in"}
+        Whether a row's model has all but its features, or only these.
+
+    Examples
+    --------
+    >>> from xplainfi import wvim_design_matrix
+    >>> wvim_design_matrix(["a", "b", "c"], {"ab": ["a", "b"], "c": "c"})
+            a      b      c
+    ab  False  False   True
+    c    True   True  False
+    """
+    columns = as_names(all_features)
+    leave_in = check_choice("direction", direction, _DIRECTIONS) == "leave-in"
+    if not isinstance(feature_names, Mapping):
+        feature_names = {
+            name: name for name in as_names(columns if feature_names is None else feature_names)
+        }
+    units = [
+        set(check_names("feature_names", unit, columns, "feature"))
+        for unit in feature_names.values()
+    ]
+    rows = [[(name in unit) == leave_in for name in columns] for unit in units]
+    return pd.DataFrame(rows, index=list(feature_names), columns=columns)
+
+
+class WVIM(ComparisonMethod):
+    """Williamson's variable importance: compare models trained with and without some features.
+
+    A user's pipeline that selects columns is rewritten for the columns that remain. Where that is
+    not possible, a left-out column is held constant instead.
+
+    Parameters
+    ----------
+    task, learner, measure, resampling, features, groups, n_jobs, random_state
+        See `FeatureImportanceMethod`. A fitted learner is refitted from its settings.
+    direction : {"leave-out", "leave-in"}
+        Compare the model without a feature with the full model, or the model of only that feature
+        with the featureless learner.
+    label : str, optional
+        A readable name.
+    n_repeats : int
+        The number of refits per feature and iteration, each with another seed.
+    batch_size : int, optional
+        The most rows per call of a model.
+
+    Examples
+    --------
+    >>> from xplainfi import WVIM, sim_dgp_correlated
+    >>> task = sim_dgp_correlated(5000, random_state=1)
+    >>> groups = {"correlated": ["x1", "x2"], "independent": ["x3", "x4"]}
+    >>> WVIM(task, "regr.lm", groups=groups, random_state=1).compute().importance().round(0)
+           feature  importance
+    0   correlated         4.0
+    1  independent         1.0
+    """
+
+    ci_methods: ClassVar[tuple[str, ...]] = (*ComparisonMethod.ci_methods, "lei", "influence")
+    refits = True
+
+    def __init__(
+        self,
+        task: Task,
+        learner: Any,
+        measure: Any = None,
+        resampling: Any = None,
+        features: Names | None = None,
+        groups: Any = None,
+        direction: str = "leave-out",
+        label: str = "Williamson's variable importance",
+        n_repeats: int = 1,
+        batch_size: int | None = None,
+        *,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self._direction = check_choice("direction", direction, _DIRECTIONS)
+        param_set = ParamSet(_PARAMS, n_repeats=n_repeats, batch_size=batch_size)
+        super().__init__(
+            task, learner, measure, resampling, features, groups, param_set, label,
+            n_jobs=n_jobs, random_state=random_state,
+        )  # fmt: skip
+
+    @property
+    def direction(self) -> str:
+        """Whether features are left out or left in."""
+        return self._direction
+
+    @property
+    def design(self) -> pd.DataFrame:
+        """Which features are in the model of each refit."""
+        return wvim_design_matrix(self.task.feature_names, self._units, self.direction)
+
+    def _worse_is_post(self, measure: Measure) -> bool:
+        return bool(measure.minimize) == (self.direction == "leave-out")
+
+    def compute(self, store_models: bool = True, *, store_rows: bool | None = None) -> Self:
+        """Do the work, and return the method. If it fails, the earlier result stays.
+
+        Parameters
+        ----------
+        store_models : bool
+            Keep the baseline models in `resample_result`.
+        store_rows : bool, optional
+            Keep every refit's predictions, as `obs_loss` and `predictions` need. By default they
+            are kept up to about 130 MB. All tests work either way.
+        """
+        values, design = self._values(), self.design
+        n_predictions = self._count_test_rows() * len(design) * values["n_repeats"]
+        setup = self._setup(
+            features=self.task.feature_names if self.direction == "leave-out" else [],
+            n_predictions=0,
+            batch_size=values["batch_size"],
+            store_models=store_models,
+            store_rows=self._stores_rows(store_rows, n_predictions),
+        )
+        subsets = [design.columns[row].tolist() for row in design.to_numpy()]
+        return self._keep(
+            run(setup, Refit(subsets, values["n_repeats"]), self.n_jobs, type(self).__name__)
+        )
+
+    def importance(  # type: ignore[override]
+        self,
+        relation: str | None = None,
+        standardize: bool = False,
+        ci_method: str = "none",
+        conf_level: float = 0.95,
+        alternative: str = "two.sided",
+        test: str | None = None,
+        B: int | None = None,
+        aggregator: Any = None,
+        p_adjust: str = "none",
+        *,
+        measure: Measure | str | None = None,
+    ) -> pd.DataFrame:
+        """Return each feature's importance; see `FeatureImportanceMethod.importance`.
+
+        "lei" compares two fitted models, which is not a test of relevance. Whatever else changes
+        with the number of features counts too: leaving out one of four lowers ranger's default
+        `mtry` from 2 to 1, and makes pure noise significant. Fix such settings.
+
+        Parameters
+        ----------
+        ci_method : {"none", "raw", "nadeau_bengio", "quantile", "lei", "influence"}
+            "lei" tests the loss differences of the test rows (Lei et al. 2018), and adds the
+            column `estimate`, which the interval is for. "influence" gives the cross-fitted
+            interval of Williamson et al. (2023), for a mean loss, R² or AUC. That interval holds
+            only for an importance above 0, so the p-value comes from scoring the two models on
+            separate halves of the rows.
+        test : {"wilcoxon", "t", "fisher", "binomial"}
+            For "lei". They estimate the pseudo-median, the mean, the mean and the median. "t" and
+            "fisher" honour weights and row groups; the other two refuse them, and drop zeros.
+        B : int
+            The number of sign flips for "fisher"; 1999 by default.
+        aggregator : {"median", "mean"} or callable
+            For "lei": turns a feature's loss differences into its `importance`.
+        """
+        asked = Asked.checked(
+            self.ci_methods, ci_method, conf_level, alternative, p_adjust, test, B, aggregator
+        )
+        return self._importance(relation, standardize, asked, measure)
+
+    def _describe(self) -> tuple[str, dict[str, object]]:
+        title, facts = super()._describe()
+        return title, facts | {"Direction": self.direction, "Evaluator": None}
+
+
+class LOCO(WVIM):
+    """Leave one covariate out: how much worse the learner does without a feature.
+
+    Parameters
+    ----------
+    task, learner, measure, resampling, features, n_repeats, batch_size, n_jobs, random_state
+        See `WVIM`.
+
+    Examples
+    --------
+    >>> from xplainfi import LOCO, sim_dgp_independent
+    >>> task = sim_dgp_independent(5000, random_state=1)
+    >>> loco = LOCO(task, "regr.lm", features=["important1", "important2"], random_state=1)
+    >>> loco.compute().importance().round(0)
+          feature  importance
+    0  important1         4.0
+    1  important2         1.0
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        learner: Any,
+        measure: Any = None,
+        resampling: Any = None,
+        features: Names | None = None,
+        n_repeats: int = 1,
+        batch_size: int | None = None,
+        *,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        super().__init__(
+            task, learner, measure, resampling, features, None, "leave-out",
+            "Leave one covariate out", n_repeats, batch_size,
+            n_jobs=n_jobs, random_state=random_state,
+        )  # fmt: skip

@@ -1,0 +1,1 @@
+"""Functions from result tables to matplotlib axes."""

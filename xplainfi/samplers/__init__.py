@@ -1,0 +1,1 @@
+"""Samplers, which draw replacement values for features."""

@@ -1,0 +1,117 @@
+"""The base of the samplers that condition on other columns."""
+
+from typing import Any, Self
+
+import pandas as pd
+
+from xplainfi.base.checks import check_names
+from xplainfi.base.errors import InputError
+from xplainfi.base.frames import read_frame
+from xplainfi.base.types import Name, Names, RandomState
+from xplainfi.core.task import Task
+from xplainfi.samplers.sampler import FeatureSampler
+
+
+class ConditionalSampler(FeatureSampler):
+    """A sampler that draws features given the values of other columns. See `FeatureSampler`.
+
+    Parameters
+    ----------
+    task : Task
+        The data to learn from.
+    conditioning_set : list of column labels, optional
+        What to condition on when a call does not say; by default all other features. It may name
+        columns of the task that are not features. ``[]`` conditions on nothing.
+
+    Examples
+    --------
+    >>> from xplainfi import ConditionalSampler, Draws, tsk
+    >>> class Keep(ConditionalSampler):
+    ...     def _draw(self, request):
+    ...         return Draws.unchanged(request.table, request.features, request.n_repeats)
+    >>> Keep(tsk("mtcars")).sample("cyl", row_ids=[0, 2], conditioning_set="wt")["cyl"].tolist()
+    [6.0, 4.0]
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        conditioning_set: Names | None = None,
+        *,
+        random_state: RandomState = None,
+        **values: Any,
+    ) -> None:
+        super().__init__(task, random_state=random_state, **values)
+        self.conditioning_set = self.check_conditioning_set(self.task, conditioning_set)
+
+    def check_conditioning_set(self, task: Task, names: Names | None) -> list[Name] | None:
+        """Return a conditioning set in the order of a task's columns, having checked it."""
+        if names is None:
+            return None
+        columns = task.backend.frame.columns
+        chosen = set(check_names("conditioning_set", names, columns, "column"))
+        if task.target_names[0] in chosen:
+            raise InputError("`conditioning_set` must not hold the target; leave it out.")
+        ordered = [name for name in columns if name in chosen]
+        self.check_types(task, ordered)
+        return ordered
+
+    def _given(self, features: list[Name], conditioning_set: Names | None) -> list[Name]:
+        chosen = self.conditioning_set if conditioning_set is None else conditioning_set
+        given = self.check_conditioning_set(self.task, chosen)
+        return [n for n in self.task.feature_names if n not in features] if given is None else given
+
+    def sample(
+        self,
+        feature: Names,
+        row_ids: Any = None,
+        conditioning_set: Names | None = None,
+        samples_per_row: int = 1,
+        *,
+        random_state: RandomState = None,
+        **values: Any,
+    ) -> pd.DataFrame:
+        """Return rows of the task with some features drawn anew.
+
+        Parameters
+        ----------
+        feature : column label or list of them
+            The features to draw, jointly. One that is conditioned on keeps its values.
+        row_ids : list of int, optional
+            The rows; by default all.
+        conditioning_set : list of column labels, optional
+            By default the sampler's own, or else all other features.
+        samples_per_row : int
+            The result holds all rows once per draw, one block after the other.
+        random_state : int, optional
+            Fixes the draws.
+        **values
+            Parameters of the sampler for this call, such as `k` or `round`.
+        """
+        arguments = conditioning_set, samples_per_row, random_state
+        data, rows = self._task_rows(row_ids)
+        return self._with(values)._sample(feature, data, rows, *arguments)
+
+    def sample_newdata(
+        self,
+        feature: Names,
+        newdata: Any,
+        conditioning_set: Names | None = None,
+        samples_per_row: int = 1,
+        *,
+        random_state: RandomState = None,
+        **values: Any,
+    ) -> pd.DataFrame:
+        """Return the rows of `newdata` with some features drawn anew; see `sample`."""
+        arguments = conditioning_set, samples_per_row, random_state
+        data, _ = read_frame(newdata, "newdata")
+        return self._with(values)._sample(feature, data, None, *arguments)
+
+    def _with(self, values: dict[str, Any]) -> Self:
+        given = {name: value for name, value in values.items() if value is not None}
+        if not given:
+            return self
+        twin = self.clone()
+        twin._rng = self._rng
+        twin.param_set.set_values(**given)
+        return twin

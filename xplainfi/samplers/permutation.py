@@ -1,0 +1,55 @@
+"""Shuffling the rows at hand."""
+
+from functools import partial
+
+import numpy as np
+
+from xplainfi.base.table import Draws
+from xplainfi.base.types import Array
+from xplainfi.samplers.marginal import MarginalSampler
+from xplainfi.samplers.sampler import Request
+
+
+def permutations(n_repeats: int, n: int, rng: np.random.Generator) -> Array:
+    """Return random orders of ``range(n)``, one per row of the result."""
+    # Sorting random numbers that carry their position in the low bits is twice as fast as
+    # shuffling, because numpy's sort is vectorised.
+    position_bits = np.uint64((1 << n.bit_length()) - 1)
+    keys: Array = np.asarray(rng.bit_generator.random_raw((n_repeats, n)))
+    keys &= ~position_bits
+    keys |= np.arange(n, dtype=np.uint64)
+    keys.sort(axis=1)
+    keys &= position_bits
+    return keys.view(np.int64)
+
+
+class MarginalPermutationSampler(MarginalSampler):
+    """Shuffles features among the requested rows, afresh for each draw.
+
+    The columns of a group get the same shuffle.
+
+    Parameters
+    ----------
+    task : Task
+        The data.
+    random_state : int, optional
+        Seeds the sequence of draws.
+
+    Examples
+    --------
+    >>> from xplainfi import MarginalPermutationSampler, tsk
+    >>> sampler = MarginalPermutationSampler(tsk("mtcars"))
+    >>> sorted(sampler.sample("cyl", row_ids=[0, 2, 4])["cyl"])
+    [4.0, 6.0, 8.0]
+    """
+
+    label = "Permutation within the requested rows"
+    learns = False
+
+    def _draw(self, request: Request) -> Draws:
+        # A feature's one own shuffle, applied after the common ones, gives it shuffles that are
+        # uniform and independent of each other feature's, for the price of a lookup.
+        n = len(request.table)
+        common = request.common.get(partial(permutations, request.n_repeats, n))
+        index = permutations(1, n, request.rng)[0].take(common, mode="clip")
+        return Draws({name: request.table[name] for name in request.features}, index)

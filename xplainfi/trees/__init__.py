@@ -1,0 +1,1 @@
+"""Node arrays, their kernels, and the trees that this package grows itself."""

@@ -1,0 +1,94 @@
+"""Reading XGBoost and LightGBM models into node arrays, with treelite as the parser."""
+
+import json
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve
+
+from xplainfi.base.types import Array
+from xplainfi.trees.nodes import Ensemble, build_trees, round_down
+
+_LINKS = {
+    "identity": "identity",
+    "exponential": "exp",
+    "signed_square": "square",
+    "sigmoid": "logit",
+    "softmax": "logit",
+}
+_SPLITS_ON_LEVELS = 2
+
+
+def _read(parsed: Any, dtype: Any, strict: bool) -> Ensemble:
+    header = parsed.get_header_accessor().get_field
+    trees = [parsed.get_tree_accessor(i).get_field for i in range(parsed.num_tree)]
+    if header("postprocessor") not in _LINKS or header("leaf_vector_shape").prod() > 1:
+        raise NotImplementedError(f"its output ({header('postprocessor')}) is not supported")
+
+    def joined(name: str) -> Array:
+        return np.concatenate([tree(name) for tree in trees])
+
+    sizes = [len(tree("cleft")) for tree in trees]
+    fields = {
+        "feature": joined("split_index"),
+        "left": joined("cleft"),
+        "right": joined("cright"),
+        "threshold": round_down(joined("threshold"), dtype, strict),
+        "missing_left": joined("default_left"),
+    }
+    level_sets = []
+    for root, tree in zip(np.cumsum([0, *sizes]), trees, strict=False):
+        if len(nodes := np.flatnonzero(tree("node_type") == _SPLITS_ON_LEVELS)):
+            listed, to_right = tree("category_list").astype(int), tree("category_list_right_child")
+            begin, end = tree("category_list_begin"), tree("category_list_end")
+            level_sets += [(root + i, listed[begin[i] : end[i]], not to_right[i]) for i in nodes]
+    base, outputs = header("base_scores"), header("class_id")
+    arrays = build_trees(
+        sizes, fields, joined("leaf_value").astype(dtype), base, outputs, level_sets
+    )
+    rounds = len(sizes) / len(base) if header("average_tree_output")[0] else 1.0
+    slope = float(header("sigmoid_alpha")[0]) if header("postprocessor") == "sigmoid" else 1.0
+    return Ensemble(arrays, _LINKS[header("postprocessor")], divisor=rounds / slope)
+
+
+def read_xgboost(model: Any) -> Ensemble:
+    """Read one of XGBoost's scikit-learn estimators, or a `Booster`."""
+    from treelite import frontend
+
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    if booster is not model and hasattr(model, "best_iteration"):
+        booster = booster[: model.best_iteration + 1]
+    levels = {}
+    if "c" in (booster.feature_types or ()):
+        # treelite refuses the table of category labels, so it is taken out and read here.
+        document = json.loads(booster.save_raw("json"))
+        trees = document["learner"]["gradient_booster"]
+        table = trees.get("gbtree", trees)["model"].pop("cats", {}).get("enc", [])
+        levels = {j: _labels(column) for j, column in enumerate(table) if column["values"]}
+        parsed = frontend.from_xgboost_json(json.dumps(document))
+    else:
+        parsed = frontend.from_xgboost(booster)
+    missing = getattr(model, "missing", np.nan)
+    ensemble = _read(parsed, np.float32, strict=True)
+    return evolve(ensemble, missing=missing, sparse_is_missing=True, levels=levels)
+
+
+def _labels(column: dict[str, Any]) -> pd.Index:
+    if "offsets" not in column:
+        return pd.Index(column["values"])
+    text = np.array(column["values"]).astype(np.uint8).tobytes()
+    return pd.Index([text[start:end].decode() for start, end in pairwise(column["offsets"])])
+
+
+def read_lightgbm(model: Any, categorical: list[int]) -> Ensemble:
+    """Read a LightGBM estimator or `Booster`, whose input has categories in the given columns."""
+    from treelite import frontend
+
+    booster = getattr(model, "booster_", model)
+    settings = booster.model_to_string(num_iteration=1)
+    ensemble = _read(frontend.from_lightgbm(booster), np.float64, strict=False)
+    labels = map(pd.Index, booster.pandas_categorical or ())
+    missing = 0.0 if "[zero_as_missing: 1]" in settings else np.nan
+    return evolve(ensemble, missing=missing, levels=dict(zip(categorical, labels, strict=False)))

@@ -1,0 +1,136 @@
+"""Trees as flat arrays, the one form in which kernels see every ensemble."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from attrs import field, frozen
+
+from xplainfi.base.types import Array
+
+#: The flags in the low bits of a node's `rule`; the bits above hold its column, plus one.
+MISSING_LEFT, ON_LEVELS, COLUMN_SHIFT = 1, 2, 2
+
+
+def node_type(dtype: Any) -> np.dtype:
+    """Return the record of one node, for thresholds of a dtype. It is small, to stay in the cache.
+
+    A leaf has the `rule` 0. At a split, a row goes left if its value is at most `threshold`; with
+    `ON_LEVELS`, `threshold` is instead the row of `left_levels` that decides. `children` is
+    indexed by whether the row goes left.
+    """
+    return np.dtype(
+        [("threshold", dtype), ("rule", np.uint32), ("children", np.uint32, 2)], align=True
+    )
+
+
+class Trees(NamedTuple):
+    """The arrays of an ensemble. Its raw output is `base` plus each tree's leaf, added in order.
+
+    Attributes
+    ----------
+    nodes : ndarray
+        The nodes of all trees; see `node_type`.
+    roots : ndarray of shape (n_trees,)
+        Where each tree starts.
+    left_levels : ndarray of shape (n_level_splits, n_levels + 1)
+        Whether each level goes left; the last column is for any other value.
+    values : ndarray of shape (n_nodes, width)
+        The leaves' values, in the dtype in which the model adds them.
+    outputs : ndarray of shape (n_trees,)
+        The first of the `width` outputs that each tree adds to.
+    base : ndarray of shape (n_outputs,)
+        The raw output before any tree.
+    """
+
+    nodes: Array
+    roots: Array
+    left_levels: Array
+    values: Array
+    outputs: Array
+    base: Array
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The dtype that the model rounds its input to."""
+        return np.dtype(self.nodes["threshold"].dtype)
+
+
+@frozen(eq=False)
+class Ensemble:
+    """A fitted tree model: its trees, how it reads rows and how raw outputs become predictions.
+
+    Attributes
+    ----------
+    trees : Trees
+        The arrays.
+    link : str
+        Turns raw outputs into predictions: "identity", "exp", "square" (keeping the sign),
+        "logit" (the logistic function, or softmax for several outputs) or "shares".
+    divisor : float
+        The raw outputs are divided by this first.
+    missing : float
+        A value that the model reads as missing, besides NaN.
+    sparse_is_missing : bool
+        Whether it reads an entry that a sparse matrix does not store as missing, rather than 0.
+    levels : dict of int to Index
+        The columns that it matches by label, with the label of each code.
+    """
+
+    trees: Trees
+    link: str
+    divisor: float = 1.0
+    missing: float = np.nan
+    sparse_is_missing: bool = False
+    levels: dict[int, pd.Index] = field(factory=dict)
+
+
+def build_trees(
+    sizes: Sequence[int],
+    fields: dict[str, Array],
+    values: Array,
+    base: Array,
+    outputs: Array | None = None,
+    level_sets: Sequence[tuple[int, Array, bool]] = (),
+) -> Trees:
+    """Assemble the arrays from the concatenated nodes of all trees.
+
+    Parameters
+    ----------
+    sizes : list of int
+        The number of nodes in each tree, whose root comes first.
+    fields : dict of str to ndarray
+        Each node's "feature", "threshold", "missing_left", "left" and "right". Children count
+        from their tree's root; a leaf has the left child -1.
+    values, base, outputs : ndarray
+        As in `Trees`; by default every tree adds to output 0.
+    level_sets : list of tuple
+        For each split on levels: the node, the levels listed, and whether these go left.
+    """
+    roots = np.cumsum([0, *sizes[:-1]])
+    offsets = np.repeat(roots, sizes)
+    nodes = np.zeros(len(offsets), dtype=node_type(fields["threshold"].dtype))
+    rules = (fields["feature"] + 1) << COLUMN_SHIFT | (fields["missing_left"] > 0)
+    nodes["rule"], nodes["threshold"] = rules * (fields["left"] >= 0), fields["threshold"]
+    nodes["children"][:, 0] = fields["right"] + offsets
+    nodes["children"][:, 1] = fields["left"] + offsets
+    n_levels = max((int(listed.max(initial=0)) + 1 for _, listed, _ in level_sets), default=0)
+    left_levels = np.zeros((len(level_sets), n_levels + 1), dtype=bool)
+    for row, (node, listed, listed_left) in enumerate(level_sets):
+        nodes["rule"][node] |= ON_LEVELS
+        nodes["threshold"][node] = row
+        left_levels[row] = not listed_left
+        left_levels[row, listed] = listed_left
+    outputs = np.zeros(len(sizes)) if outputs is None else outputs
+    values = np.ascontiguousarray(values.reshape(len(nodes), -1))
+    base = np.array(base, dtype=values.dtype).ravel()
+    return Trees(nodes, roots.astype(np.uint32), left_levels, values, outputs.astype(np.intp), base)
+
+
+def round_down(thresholds: Array, dtype: Any, strict: bool = False) -> Array:
+    """Return the largest numbers of a dtype that are at most, or strictly below, the thresholds."""
+    with np.errstate(over="ignore"):
+        rounded = thresholds.astype(dtype)
+    too_large = rounded >= thresholds if strict else rounded > thresholds
+    return np.where(too_large, np.nextafter(rounded, dtype(-np.inf)), rounded)
