@@ -116,7 +116,7 @@ def _against_each(by_size: bool, contrast: bool, truth: Truth, prob: Array) -> A
         rows = np.flatnonzero((truth.values == j) | (truth.values == k))
         scores = (1 + prob[:, rows, j] - prob[:, rows, k]) / 2 if contrast else prob[:, rows, j]
         pair = truth.take(rows)
-        total += shares[j] * roc_area(scores, pair.values == j, pair.weights)
+        total += (shares[j] + shares[k]) / 2 * roc_area(scores, pair.values == j, pair.weights)
     return total / (truth.n_classes - 1)
 
 

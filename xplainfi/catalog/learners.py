@@ -39,7 +39,7 @@ add_learner("lm", Recipe("Least squares", "linear.lm", {}, "dummies", _WEIGHTED)
 add_learner(
     "log_reg",
     Recipe(
-        "Logistic regression", "linear.logistic", {"maxit": integer(1000)}, "dummies", ("weights",)
+        "Logistic regression", "linear.logistic", {"maxit": integer(100)}, "dummies", ("weights",)
     ),
     "classif",
 )

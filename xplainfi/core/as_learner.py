@@ -4,6 +4,7 @@ from typing import Any
 
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import TaskType
+from xplainfi.core.estimator_facts import can
 from xplainfi.core.estimator_learner import EstimatorLearner
 from xplainfi.core.function_learner import FunctionLearner
 from xplainfi.core.learner import Learner
@@ -43,7 +44,7 @@ def as_learner(x: Any, *, task_type: TaskType | None = None, **values: Any) -> L
         learner = x.clone()
     elif isinstance(x, type):
         raise InputError(f"`learner` is the class {x.__name__}; pass an instance: {x.__name__}().")
-    elif hasattr(x, "fit") and hasattr(x, "predict") and not _is_foreign_fit(x):
+    elif hasattr(x, "fit") and can(x, "predict") and not _is_foreign_fit(x):
         learner = EstimatorLearner(x)
     elif hasattr(x, "predict") or callable(x):
         learner = FunctionLearner(x, task_type)

@@ -215,7 +215,8 @@ class _Echo(BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Array) -> Array:
         return X
 
-    predict_proba = predict
+    def predict_proba(self, X: Array) -> Array:
+        return X
 
 
 class _EchoRegressor(RegressorMixin, _Echo):  # type: ignore[misc]

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from xplainfi.base.types import Name
-from xplainfi.core.estimator_facts import class_key
+from xplainfi.core.estimator_facts import can, class_key
 
 #: Settings with an entry per column, or with columns in them; their neutral values are strings.
 _PER_COLUMN = (
@@ -44,7 +44,7 @@ def _refers_to_columns(estimator: Any) -> bool:
     key = class_key(estimator)
     if key == "sklearn.FunctionTransformer":
         return not (estimator.func is None or isinstance(estimator.func, np.ufunc))
-    own_code = not key.startswith("sklearn.") and not hasattr(estimator, "predict")
+    own_code = not key.startswith("sklearn.") and not can(estimator, "predict")
     settings = [getattr(estimator, name, None) for name in _PER_COLUMN]
     per_column = any(
         value is not None and str(value) not in ("auto", "from_dtype") for value in settings

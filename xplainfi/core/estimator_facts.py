@@ -29,10 +29,17 @@ def flatten(estimator: Any) -> list[Any]:
     key = class_key(estimator)
     if key == "sklearn.Pipeline":
         steps = [step for _, step in estimator.steps if step is not None and step != "passthrough"]
-        return [inner for step in steps for inner in flatten(step)]
+        return [inner for step in steps for inner in flatten(step)] or ["passthrough"]
     if key == "sklearn.FrozenEstimator" or is_search(estimator):
         return flatten(getattr(estimator, "best_estimator_", estimator.estimator))
     return [estimator]
+
+
+def can(estimator: Any, method: str) -> bool:
+    """Say whether an estimator has a method, or will have it once it is fitted."""
+    last = flatten(estimator)[-1]
+    default_stack = class_key(last).startswith("sklearn.Stacking") and last.final_estimator is None
+    return hasattr(type(last) if default_stack else estimator, method)
 
 
 def is_fitted(estimator: Any) -> bool:

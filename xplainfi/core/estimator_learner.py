@@ -14,6 +14,7 @@ from xplainfi.base.params import Param, ParamSet
 from xplainfi.base.seeds import derive_seed
 from xplainfi.core.column_subsets import HoldConstant, drop_columns
 from xplainfi.core.estimator_facts import (
+    can,
     class_key,
     flatten,
     is_fitted,
@@ -40,7 +41,7 @@ class EstimatorLearner(Learner):
     def __init__(self, estimator: Any) -> None:
         self._template = clone(estimator, safe=False)
         self._given = _snapshot(estimator) if is_fitted(estimator) else None
-        probabilistic = hasattr(estimator, "predict_proba")
+        probabilistic = can(estimator, "predict_proba")
         weighted = weight_argument(estimator) is not None
         super().__init__(
             type(flatten(estimator)[-1]).__name__,

@@ -46,10 +46,10 @@ class Estimates:
     upper: Array
 
     @classmethod
-    def checked(cls, question: Question, *fields: Array) -> "Estimates":
-        """Build the result; an interval without width is undefined rather than certain."""
+    def checked(cls, question: Question, *fields: Array, discrete: bool = False) -> "Estimates":
+        """Build the result. An interval without width is undefined, unless it is `discrete`."""
         estimate, se, statistic, p_value, lower, upper = np.broadcast_arrays(*fields)
-        upper = np.where(upper > lower, upper, np.nan)
+        upper = np.where((upper > lower) | discrete, upper, np.nan)
         lower = np.where(np.isnan(upper), np.nan, lower)
         upper = upper if question.two_sided else upper + np.inf
         return cls(estimate, se, statistic, p_value, lower, upper)

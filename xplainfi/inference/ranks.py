@@ -24,12 +24,13 @@ def _each(
         if not np.isfinite(row).all():
             answers.append((np.nan,) * 5)
         elif len(nonzero):
-            answers.append(test(nonzero, len(nonzero) < len(row), question))
+            answer = test(nonzero, len(nonzero) < len(row), question)
+            answers.append(answer if nonzero[0] < nonzero[-1] else (*answer[:3], np.nan, np.nan))
         else:
             answers.append((0.0, 0.0, 1.0, np.nan, np.nan))
     estimate, statistic, p_value, lower, upper = np.array(answers).T
     return Estimates.checked(
-        question, estimate, estimate * np.nan, statistic, p_value, lower, upper
+        question, estimate, estimate * np.nan, statistic, p_value, lower, upper, discrete=True
     )
 
 

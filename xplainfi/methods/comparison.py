@@ -1,5 +1,6 @@
 """The results of methods that compare a baseline with the score after each intervention."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from xplainfi.core.prediction import Prediction
 from xplainfi.core.truth import Output
 from xplainfi.inference.estimates import Estimates
 from xplainfi.methods.method import FeatureImportanceMethod
-from xplainfi.methods.row_evidence import collect_evidence
+from xplainfi.methods.row_evidence import check_row_tests, collect_evidence
 from xplainfi.methods.row_tests import infer_from_rows
 from xplainfi.methods.summary import Asked, mean_of_defined
 
@@ -67,8 +68,9 @@ class ComparisonMethod(FeatureImportanceMethod):
     def _by_rows(self, asked: Asked, relation: str, measure: int) -> tuple[Array, Estimates]:
         run = self._result()
         chosen = run.setup.measures[measure]
-        evidence = collect_evidence(run, chosen, asked, self._worse_is_post(chosen))
-        return infer_from_rows(evidence, asked, relation, run.setup.seed)
+        check_row_tests(run, chosen, asked)
+        collect = partial(collect_evidence, run, chosen, self._worse_is_post(chosen))
+        return infer_from_rows(collect, asked, relation, run.setup.seed)
 
     def _keys(self, shape: tuple[int, ...]) -> dict[str, Any]:
         feature, iteration, repeat = np.indices(shape).reshape(3, -1)

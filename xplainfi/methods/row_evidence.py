@@ -50,22 +50,25 @@ def _changes(
     return np.asarray((measure.linearised(baseline.outcomes, output) - own).mean(axis=0))
 
 
-def collect_evidence(
-    run: Run[Outcome], measure: Measure, asked: Asked, worse_is_post: bool
-) -> Evidence:
-    """Pool the iterations. A row that was tested in several gets its mean over them."""
-    task = run.setup.task
+def check_row_tests(run: Run[Outcome], measure: Measure, asked: Asked) -> None:
+    """Refuse a measure that the tests cannot answer for, and warn of an unsuitable resampling."""
     if asked.ci_method != "influence" and not measure.is_mean_loss:
-        usual = "regr.mse" if task.task_type == "regr" else "classif.logloss"
+        usual = "regr.mse" if run.setup.task.task_type == "regr" else "classif.logloss"
         raise InputError(
             f"ci_method={asked.ci_method!r} tests the mean of row-wise losses, and {measure.id!r} "
             f"is not such a mean. Use the measure {_MEAN_INSTEAD.get(measure.id, usual)!r}."
         )
-    # Averaging draws would break the symmetry that the tests on ranks and signs rely on.
-    first = asked.ci_method == "cpi" and asked.test in ("wilcoxon", "binomial")
+    tested = np.concatenate([each.row_ids for each in run.resample_result.predictions()])
+    _warn_about_overlap(run, asked, repeated=np.bincount(tested).max() > 1)
+
+
+def collect_evidence(
+    run: Run[Outcome], measure: Measure, worse_is_post: bool, first: bool
+) -> Evidence:
+    """Pool the iterations: each row gets its mean over repeats and iterations, or its `first`."""
+    task = run.setup.task
     baselines = run.resample_result.predictions()
-    rows, counts = np.unique(np.concatenate([b.row_ids for b in baselines]), return_counts=True)
-    _warn_about_overlap(run, asked, repeated=counts.max() > 1)
+    rows = np.unique(np.concatenate([baseline.row_ids for baseline in baselines]))
     base, change = np.zeros((1, len(rows))), np.zeros((len(run.outcomes[0]), len(rows)))
     times = np.zeros(len(rows))
     for baseline, outcomes in zip(baselines, run.outcomes, strict=True):

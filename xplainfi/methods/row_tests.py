@@ -1,5 +1,6 @@
 """The tests behind ``ci_method="cpi"``, ``"lei"`` and ``"influence"``."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,18 +18,21 @@ from xplainfi.methods.summary import Asked
 
 
 def infer_from_rows(
-    evidence: Evidence, asked: Asked, relation: str, seed: int
+    collect: Callable[[bool], Evidence], asked: Asked, relation: str, seed: int
 ) -> tuple[Array, Estimates]:
     """Return each feature's importance and its test.
 
     Tests of means estimate a ratio as that of the two mean losses. Tests on ranks and signs work
     on the logarithms of the rows' own ratios, which are symmetric about 0 if the two are alike.
     """
-    ratio = relation == "ratio"
+    evidence, ratio = collect(False), relation == "ratio"
     scale = evidence.bottom if ratio else None
     totals = Totals.of(evidence.gain, evidence.weights, evidence.clusters, scale)
     if asked.test in ("wilcoxon", "binomial"):
-        estimates = _test_ranks(evidence, asked, ratio)
+        # Averaging draws would break the symmetry that these tests rely on.
+        estimates = _test_ranks(
+            collect(True) if asked.ci_method == "cpi" else evidence, asked, ratio
+        )
     else:
         if asked.test == "fisher":
             estimates = fisher_test(totals, asked.question, asked.n_flips, stream(seed, "flips"))

@@ -1,6 +1,7 @@
 """Reading XGBoost and LightGBM models into node arrays, with treelite as the parser."""
 
 import json
+import re
 from itertools import pairwise
 from typing import Any
 
@@ -79,6 +80,8 @@ def _labels(column: dict[str, Any]) -> pd.Index:
     if "offsets" not in column:
         return pd.Index(column["values"])
     text = np.array(column["values"]).astype(np.uint8).tobytes()
+    if not text.isascii():
+        raise NotImplementedError("XGBoost garbles category labels that are not ASCII")
     return pd.Index([text[start:end].decode() for start, end in pairwise(column["offsets"])])
 
 
@@ -87,8 +90,17 @@ def read_lightgbm(model: Any, categorical: list[int]) -> Ensemble:
     from treelite import frontend
 
     booster = getattr(model, "booster_", model)
-    settings = booster.model_to_string(num_iteration=1)
-    ensemble = _read(frontend.from_lightgbm(booster), np.float64, strict=False)
     labels = map(pd.Index, booster.pandas_categorical or ())
-    missing = 0.0 if "[zero_as_missing: 1]" in settings else np.nan
-    return evolve(ensemble, missing=missing, levels=dict(zip(categorical, labels, strict=False)))
+    levels, missing = dict(zip(categorical, labels, strict=False)), np.nan
+    if "[zero_as_missing: 1]" in booster.model_to_string(num_iteration=1):
+        # treelite keeps the direction of missing values only for the splits that are about NaN,
+        # so those about zero (types 4 and 6) are relabelled, and zeros are read as NaN.
+        text = re.sub("tree_sizes=.*\n", "", booster.model_to_string())
+        text = re.sub("decision_type=.*", _zero_splits_to_nan, text)
+        booster, missing = type(booster)(model_str=text), 0.0
+    ensemble = _read(frontend.from_lightgbm(booster), np.float64, strict=False)
+    return evolve(ensemble, missing=missing, levels=levels)
+
+
+def _zero_splits_to_nan(line: re.Match[str]) -> str:
+    return line[0].replace("4", "8").replace("6", "10")

@@ -71,7 +71,7 @@ def lightgbm(
     fit: Fit, validate: float | None, early_stopping_rounds: int | None, **values: Any
 ) -> Any:
     """Fit LightGBM, with factors as its own categorical features."""
-    library, X, y = _library("lightgbm"), fit.X, fit.data.y
+    library, X, y = _library("lightgbm"), fit.X, fit.data.codes
     kind = library.LGBMClassifier if fit.classifies else library.LGBMRegressor
     train, aside = stopping_split(fit, early_stopping_rounds, validate)
     extra: dict[str, Any] = {"categorical_feature": fit.encoder.nominal_ or "auto"}

@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy.linalg import LinAlgWarning
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -43,9 +44,13 @@ def logistic(fit: Fit, maxit: int, decay: float = 0.0, trace: bool = False) -> A
     """Fit logistic regression, without a penalty unless `decay` is set."""
     z = Scores(fit.X, fit.weights(), scale=not decay)
     strength = 1 / (2 * decay) if decay else np.inf
-    estimator = LogisticRegression(C=strength, tol=1e-10, max_iter=maxit, verbose=int(trace))
-    # Separable classes have no finite optimum; like R, keep what the last step reached.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    estimator = LogisticRegression(
+        C=strength, solver="newton-cholesky", tol=1e-10, max_iter=maxit, verbose=int(trace)
+    )
+    # Separable classes and collinear columns have no single optimum; like R, keep the last step.
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", LinAlgWarning)
         return z.restore(estimator.fit(z.values, fit.data.y, fit.weights()))
 
 
