@@ -60,7 +60,8 @@ def judge(method: Any, name: str, valid: bool, truth: float | None, **arguments:
         "false positives": rejects["null"],
         "power": rejects["weak"],
         "truth": np.nan if truth is None else truth,
-        **both.loc["strong", ["importance", "conf_lower", "conf_upper"]],
+        "estimate": both.get("estimate", both["importance"])["strong"],
+        **both.loc["strong", ["conf_lower", "conf_upper"]],
     }
 
 
@@ -186,7 +187,7 @@ def cpi(design: str, learner: str, seed: int) -> list[Row]:
 def summarise(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """Return the rates in percent with their Monte Carlo errors, and the verdict on the level."""
     keys = ["procedure", "learner", "design"]
-    expected = rows.groupby(keys)["importance"].transform("mean")
+    expected = rows.groupby(keys)["estimate"].transform("mean")
     truth = rows["truth"].fillna(expected)
     rows = rows.assign(coverage=(rows["conf_lower"] <= truth) & (truth <= rows["conf_upper"]))
     rows["procedure"] = pd.Categorical(rows["procedure"], rows["procedure"].unique())

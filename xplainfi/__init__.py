@@ -1,5 +1,7 @@
 """Global, loss-based feature importance: a port of R's xplainfi and the mlr3 under it."""
 
+from typing import TYPE_CHECKING, Any
+
 from xplainfi.base.errors import InputError, ModelError, NotComputedError, XplainfiWarning
 from xplainfi.base.options import xplain_opt
 from xplainfi.base.params import ParamSet
@@ -48,6 +50,16 @@ from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.permutation import MarginalPermutationSampler
 from xplainfi.samplers.reference import MarginalReferenceSampler
 from xplainfi.samplers.sampler import FeatureSampler
+from xplainfi.trees.conditional_inference import (
+    ConditionalInferenceForestClassifier,
+    ConditionalInferenceForestRegressor,
+    ConditionalInferenceTreeClassifier,
+    ConditionalInferenceTreeRegressor,
+)
+from xplainfi.trees.ctree import CTree
+
+if TYPE_CHECKING:
+    from xplainfi.selection.selector import ImportanceSelector
 
 __version__ = "0.1.0"
 
@@ -57,10 +69,16 @@ __all__ = [
     "WVIM",
     "AutoTuner",
     "BenchmarkResult",
+    "CTree",
+    "ConditionalInferenceForestClassifier",
+    "ConditionalInferenceForestRegressor",
+    "ConditionalInferenceTreeClassifier",
+    "ConditionalInferenceTreeRegressor",
     "ConditionalSampler",
     "Draws",
     "FeatureImportanceMethod",
     "FeatureSampler",
+    "ImportanceSelector",
     "InputError",
     "Learner",
     "MarginalPermutationSampler",
@@ -118,3 +136,16 @@ __all__ = [
     "wvim_design_matrix",
     "xplain_opt",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # The selector's base class would add much of scikit-learn to the time of every import.
+    if name == "ImportanceSelector":
+        from xplainfi.selection.selector import ImportanceSelector
+
+        return ImportanceSelector
+    raise AttributeError(f"module 'xplainfi' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -35,7 +35,9 @@ QUICK = {
 }
 EVALUATORS = {
     **dict.fromkeys(["lm", "log_reg", "multinom", "lda", "glmnet", "cv_glmnet"], "linear"),
-    **dict.fromkeys(["ranger", "rpart", "xgboost", "lightgbm", "cit", "cif"], "tree ensemble"),
+    **dict.fromkeys(
+        ["ranger", "rpart", "xgboost", "lightgbm", "ctree", "cit", "cif"], "tree ensemble"
+    ),
 }
 CASES = [
     (key, kind)

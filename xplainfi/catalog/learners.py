@@ -1,11 +1,14 @@
 """The table of learners: R's keys, hyperparameters and defaults."""
 
+from itertools import product
 from typing import Any
 
 from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, choice, flag, integer, real
 from xplainfi.catalog.table_learner import Recipe, add_learner
 from xplainfi.core.learner import Learner
+from xplainfi.trees.conditional_inference import parameters
+from xplainfi.trees.ctree import CTREE_PARAMS
 
 _PLAIN = ("multiclass",)
 _WEIGHTED = (*_PLAIN, "weights")
@@ -288,6 +291,23 @@ add_learner(
         "share `validate` of the training rows (0.2 unless set) and keeps the best epoch.",
     ),
 )
+add_learner(
+    "ctree",
+    Recipe(
+        "Conditional inference tree",
+        "inference_trees.ctree",
+        CTREE_PARAMS,
+        "codes",
+        _ROBUST,
+        "In prediction, a missing value or an unseen level goes to the larger child, not a random "
+        "one. print(learner.model[-1]) shows the tree.",
+    ),
+)
+for _task_type, _name in product(["regr", "classif"], ["cit", "cif"]):
+    _label = f"Permutation-test {'forest' if _name == 'cif' else 'tree'}"
+    _params = parameters(_task_type == "classif", _name == "cif")
+    _recipe = Recipe(_label, "inference_trees.permutation_trees", _params, "indicators", _PLAIN)
+    add_learner(_name, _recipe, _task_type)
 
 
 def set_validate(learner: Learner, validate: float | None) -> Learner:

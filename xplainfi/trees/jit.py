@@ -7,17 +7,28 @@ from numba import njit
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Without numba's runtime a kernel cannot allocate arrays, so its caller passes them in. In return
-# it does not count references to them, which tripled the time of the inner loops.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def _compile(function: F, **options: Any) -> F:
+    try:
+        return cast(F, njit(function, cache=True, **_OPTIONS, **options))
+    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
+        return cast(F, njit(function, **_OPTIONS, **options))
 
 
 def kernel(function: F) -> F:
-    """Compile a function on its first call, without the GIL, and cache the machine code."""
-    try:
-        return cast(F, njit(function, cache=True, **_OPTIONS))
-    except RuntimeError:  # Neither the install nor the user's cache folder is writable.
-        return cast(F, njit(function, **_OPTIONS))
+    """Compile a function on its first call, without the GIL, and cache the machine code.
+
+    It cannot allocate arrays, so its caller passes them in. In return numba does not count
+    references to them, which would double the time of the inner loops.
+    """
+    return _compile(function, _nrt=False)
+
+
+def allocating_kernel(function: F) -> F:
+    """Compile a function like `kernel`, but let it make arrays."""
+    return _compile(function, _nrt=True)
 
 
 def inlined(function: F) -> F:

@@ -17,8 +17,9 @@ from numpy import uint64
 
 from xplainfi.base.types import Array
 from xplainfi.trees.jit import inlined, kernel
-from xplainfi.trees.lanes import LANES, add_where, at_most, prefetch
-from xplainfi.trees.nodes import COLUMN_SHIFT, MISSING_LEFT, ON_LEVELS, Trees
+from xplainfi.trees.lanes import LANES, add_where, aligned, at_most, prefetch
+from xplainfi.trees.nodes import MISSING_LEFT, ON_LEVELS, Trees
+from xplainfi.trees.routing import column_of, goes_left
 
 #: The most draws per row, and the most units, that one call takes.
 MOST_DRAWS = MOST_UNITS = 64
@@ -27,23 +28,6 @@ _MOST_PAIRS = 1024
 # A detour is one word: its node (32 bits), the number of its mask (16), its row (10), its unit (6).
 _NODE, _MASK_SHIFT, _ROW_SHIFT, _UNIT_SHIFT = uint64(2**32 - 1), uint64(32), uint64(48), uint64(58)
 _MASK, _ROW = uint64(2**16 - 1), uint64(2**10 - 1)
-
-
-@inlined
-def goes_left(node: np.void, left_levels: Array, value: float) -> bool:
-    """Route one value at one split."""
-    missing_left = bool(node["rule"] & MISSING_LEFT)
-    if node["rule"] & ON_LEVELS and value == value:
-        other = left_levels.shape[1] - 1
-        level = int(value) if 0 <= value < other else other
-        return bool(left_levels[int(node["threshold"]), level])
-    return bool((value <= node["threshold"]) | ((value != value) & missing_left))
-
-
-@inlined
-def column_of(node: np.void) -> uint64:
-    """Return the column of a split plus one, and 0 for a leaf."""
-    return uint64(node["rule"] >> COLUMN_SHIFT)
 
 
 @inlined
@@ -183,14 +167,6 @@ def _add_trees(
                 _add_leaf(sums, pair * n_outputs + outputs[tree] + k, lanes, mask, value)
 
 
-def _aligned(shape: tuple[int, ...], dtype: np.dtype) -> Array:
-    """Return zeros that start on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape)) * dtype.itemsize
-    raw = np.zeros(size + 64, dtype=np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
-
-
 def replace(
     trees: Trees, X: Array, columns: Sequence[Array], pools: Sequence[Array], index: Sequence[Array]
 ) -> Array:
@@ -219,8 +195,8 @@ def replace(
     flat = np.concatenate([pool.ravel() for pool in pools], dtype=trees.dtype)
     row_bytes = lanes * (n_units * n_outputs * trees.values.itemsize + len(sizes) * flat.itemsize)
     block = min(max(_BLOCK_BYTES // row_bytes, 16), _MOST_PAIRS // n_units, n_rows)
-    draws = _aligned((block, len(sizes), lanes), flat.dtype)
-    sums = _aligned((block, n_units, n_outputs, lanes), trees.values.dtype)
+    draws = aligned((block, len(sizes), lanes), flat.dtype)
+    sums = aligned((block, n_units, n_outputs, lanes), trees.values.dtype)
     own = np.zeros((block, X.shape[1] + 1), dtype=trees.dtype)
     missing = np.zeros((block, len(sizes)), dtype=uint64)
     scratch = np.empty((6, block * n_units * n_draws + 2), dtype=uint64)

@@ -115,5 +115,6 @@ _RULES: dict[str, Callable[[Any, Array], Array]] = {
     "sklearn.TargetEncoder": lambda step, columns: np.repeat(
         columns, len(step.encodings_) // len(columns)
     ),
+    "xplainfi.ImportanceSelector": lambda step, _: step.get_support(indices=True),
     "xplainfi.FrameEncoder": lambda step, _: step.sources_,
 }

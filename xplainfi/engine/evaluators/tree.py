@@ -1,6 +1,7 @@
 """The evaluator for tree ensembles, which runs the kernels of `xplainfi.trees`."""
 
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from xplainfi.trees.from_sklearn import (
 from xplainfi.trees.nodes import Ensemble
 
 _MOST_UNITS, _MOST_CELLS = 16, 2**22
+_own = attrgetter("ensemble_")
 
 
 def _family(reader: Callable[..., Ensemble], *names: str) -> dict[str, Callable[..., Ensemble]]:
@@ -33,6 +35,8 @@ READERS: dict[str, Callable[..., Ensemble]] = {
     **_family(read_hist_gradient_boosting, "sklearn.HistGradientBoosting"),
     **_family(read_xgboost, "xgboost.XGB", "xgboost.XGBRF"),
     **_family(read_lightgbm, "lightgbm.LGBM"),
+    **_family(_own, "xplainfi.ConditionalInferenceTree", "xplainfi.ConditionalInferenceForest"),
+    "xplainfi.CTreeModel": _own,
     "xgboost.Booster": read_xgboost,
     "lightgbm.Booster": read_lightgbm,
 }

@@ -1,0 +1,1 @@
+"""Feature selection for scikit-learn pipelines, on top of any method."""

@@ -1,0 +1,162 @@
+"""A scikit-learn selector that keeps the most important, or the significant, features."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+from narwhals.dependencies import is_into_dataframe
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
+
+from xplainfi.base.checks import check_choice, check_count
+from xplainfi.base.errors import InputError, XplainfiWarning
+from xplainfi.base.frames import read_column
+from xplainfi.base.params import real
+from xplainfi.base.types import Array, RandomState
+from xplainfi.core.as_learner import as_learner
+from xplainfi.core.task import Task
+from xplainfi.core.task_types import as_task_classif, as_task_regr
+from xplainfi.methods.cfi import CFI
+from xplainfi.methods.method import FeatureImportanceMethod
+
+_ADJUSTMENTS = {"fdr": "BH", "fwer": "holm"}
+
+
+class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """Keeps the top `k` features, or those that are significant.
+
+    `fit` runs an importance method on held-out folds of the data that it is given, so the selector
+    can stand in a pipeline under cross-validation. Significance is a one-sided `cpi` t test on the
+    pooled folds. With the default method it asks whether a feature adds to the others, so of two
+    near copies it keeps neither; use `k` with `PFI` or `MarginalSAGE` if that is not wanted.
+
+    Parameters
+    ----------
+    estimator : estimator, Learner or str
+        The regressor or classifier whose importances count. It is trained in each fold.
+    method : class or callable
+        A method such as `PFI`; by default `CFI`. It is called with the task, the learner, the
+        measure and the resampling, and with `n_jobs`, `random_state` and `method_params`.
+    k : int, optional
+        How many features to keep. By default, the significant ones.
+    alpha : float
+        The level.
+    control : {"fdr", "fwer"}
+        The false discovery rate (Benjamini-Hochberg), or the family-wise error rate (Holm).
+    cv : int, Resampling or splitter
+        The folds.
+    measure : Measure, str or scorer, optional
+        As in the method.
+    method_params : dict, optional
+        More arguments of the method, such as `n_repeats`. A `sampler` is given as its class.
+    n_jobs, random_state
+        As in the method.
+
+    Attributes
+    ----------
+    feature_importances_ : ndarray of shape (n_features,)
+        The importances.
+    importance_ : DataFrame
+        The method's table, with adjusted p-values unless `k` is given.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from xplainfi import ImportanceSelector, sim_dgp_correlated
+    >>> data = sim_dgp_correlated(500, random_state=1).data()
+    >>> selector = ImportanceSelector(LinearRegression(), random_state=1)
+    >>> selector.fit(data.drop(columns="y"), data["y"]).get_feature_names_out().tolist()
+    ['x1', 'x3']
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        method: Callable[..., FeatureImportanceMethod] | None = None,
+        *,
+        k: int | None = None,
+        alpha: float = 0.05,
+        control: str = "fdr",
+        cv: Any = 5,
+        measure: Any = None,
+        method_params: Mapping[str, Any] | None = None,
+        n_jobs: int | None = None,
+        random_state: RandomState = None,
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.k = k
+        self.alpha = alpha
+        self.control = control
+        self.cv = cv
+        self.measure = measure
+        self.method_params = method_params
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def _task(self, X: Any, y: Any, task_type: str | None, groups: Any) -> Task:
+        if task_type is None:
+            raise InputError("`estimator` must say whether it is a regressor or a classifier.")
+        if not is_into_dataframe(X) or y is None:
+            finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
+            X, y = check_X_y(X, y, ensure_all_finite=finite, ensure_min_samples=2, estimator=self)
+        task = (as_task_regr if task_type == "regr" else as_task_classif)(
+            X, read_column(np.ravel(y))
+        )
+        if groups is not None:
+            return task.cbind({"..group": read_column(groups)}).set_col_roles("..group", "group")
+        return task.set_col_roles(
+            task.target_names,
+            add_to="stratum" if task.n_classes and isinstance(self.cv, int) else [],
+        )
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Compute the importances. `groups` keeps dependent rows in one fold, and in the test."""
+        adjustment = _ADJUSTMENTS[check_choice("control", self.control, _ADJUSTMENTS)]
+        if self.k is not None and (self.alpha, self.control) != (0.05, "fdr"):
+            raise InputError("Pass `k`, or `alpha` and `control`, but not both.")
+        k = None if self.k is None else check_count("k", self.k)
+        alpha = real(None, 0, 1).check("alpha", self.alpha)
+        learner = as_learner(clone(self.estimator, safe=False)).reset()
+        task = self._task(X, y, learner.task_type, groups)
+        validate_data(self, X if is_into_dataframe(X) else np.asarray(X), skip_check_array=True)
+        extra = dict(self.method_params or {})
+        if isinstance(extra.get("sampler"), type):
+            extra["sampler"] = extra["sampler"](task)
+        extra |= {"n_jobs": self.n_jobs, "random_state": self.random_state}
+        method = (self.method or CFI)(task, learner, self.measure, self.cv, **extra)
+        if method.groups is not None or len(method.features) < task.n_features:
+            raise InputError("The selector assesses every feature; drop `groups` and `features`.")
+        if k is None and "cpi" not in method.ci_methods:
+            raise InputError(
+                f"{type(method).__name__} has no test of whether a feature is relevant (comparing "
+                "refitted models is not one). Pass `k`, or use CFI."
+            )
+        test: dict[str, Any] = {
+            "ci_method": "cpi",
+            "alternative": "greater",
+            "p_adjust": adjustment,
+        }
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*folds are pooled", XplainfiWarning)
+            self.importance_ = method.compute().importance(**test if k is None else {})
+        self.feature_importances_ = self.importance_["importance"].to_numpy()
+        if k is None:
+            self.support_ = self.importance_["p_value"].to_numpy() <= alpha
+        else:
+            self.support_ = np.argsort(np.argsort(-self.feature_importances_, kind="stable")) < k
+        return self
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self)
+        return np.asarray(self.support_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tagged = hasattr(self.estimator, "__sklearn_tags__")
+        tags.input_tags.allow_nan = not tagged or get_tags(self.estimator).input_tags.allow_nan
+        return tags
