@@ -39,16 +39,25 @@ from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.task_generator import TaskGenerator
 from xplainfi.core.task_types import TaskClassif, TaskRegr, as_task_classif, as_task_regr
+from xplainfi.methods.cfi import CFI, RFI
 from xplainfi.methods.groups import check_groups
 from xplainfi.methods.method import FeatureImportanceMethod
 from xplainfi.methods.perturbation import PerturbationImportance
 from xplainfi.methods.pfi import PFI
 from xplainfi.methods.plot_comparison import plot_comparison
 from xplainfi.methods.wvim import LOCO, WVIM, wvim_design_matrix
+from xplainfi.samplers.arf import ConditionalARFSampler
 from xplainfi.samplers.conditional import ConditionalSampler
+from xplainfi.samplers.conformance import check_sampler
+from xplainfi.samplers.ctree import ConditionalCtreeSampler
+from xplainfi.samplers.gaussian import ConditionalGaussianSampler
+from xplainfi.samplers.knn import ConditionalKNNSampler
+from xplainfi.samplers.knockoff import KnockoffSampler
+from xplainfi.samplers.knockoff_gaussian import KnockoffGaussianSampler
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.permutation import MarginalPermutationSampler
 from xplainfi.samplers.reference import MarginalReferenceSampler
+from xplainfi.samplers.residual import ConditionalResidualSampler
 from xplainfi.samplers.sampler import FeatureSampler
 from xplainfi.trees.conditional_inference import (
     ConditionalInferenceForestClassifier,
@@ -64,22 +73,31 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "CFI",
     "LOCO",
     "PFI",
+    "RFI",
     "WVIM",
     "AutoTuner",
     "BenchmarkResult",
     "CTree",
+    "ConditionalARFSampler",
+    "ConditionalCtreeSampler",
+    "ConditionalGaussianSampler",
     "ConditionalInferenceForestClassifier",
     "ConditionalInferenceForestRegressor",
     "ConditionalInferenceTreeClassifier",
     "ConditionalInferenceTreeRegressor",
+    "ConditionalKNNSampler",
+    "ConditionalResidualSampler",
     "ConditionalSampler",
     "Draws",
     "FeatureImportanceMethod",
     "FeatureSampler",
     "ImportanceSelector",
     "InputError",
+    "KnockoffGaussianSampler",
+    "KnockoffSampler",
     "Learner",
     "MarginalPermutationSampler",
     "MarginalReferenceSampler",
@@ -106,6 +124,7 @@ __all__ = [
     "benchmark",
     "benchmark_grid",
     "check_groups",
+    "check_sampler",
     "lrn",
     "lrns",
     "mlr_learners",

@@ -9,6 +9,7 @@ import pandas as pd
 from attrs import frozen
 
 from xplainfi.base.columns import Codec, column_values, identity_codes, join_columns
+from xplainfi.base.errors import InputError, listing
 from xplainfi.base.types import Array, Column, Name
 
 
@@ -60,6 +61,11 @@ class Table:
         """The frame as a matrix, if it is one and is small enough to copy."""
         return self.frame.to_numpy() if self.all_float and self.frame.size < 2**20 else None
 
+    @property
+    def row_ids(self) -> Array:
+        """The frame's index."""
+        return np.asarray(self.frame.index)
+
     def take(self, positions: Array) -> "Table":
         """Return the rows at some positions."""
         return Table(self.frame.take(positions))
@@ -76,6 +82,14 @@ class Table:
         for position, name in enumerate(names):
             matrix[:, position] = self.codes(name, codecs[name])
         return matrix
+
+
+def refuse_infinite(X: Array, names: Iterable[Name]) -> None:
+    """Raise an error that names the columns of a matrix that hold infinite values."""
+    if infinite := [
+        name for name, column in zip(names, X.T, strict=True) if np.isinf(column).any()
+    ]:
+        raise InputError(f"{listing(infinite)} has infinite values. Replace them, or use NaN.")
 
 
 def as_frame(columns: Mapping[Name, Column], n_rows: int) -> pd.DataFrame:
@@ -100,10 +114,21 @@ class Draws:
         The candidate values, equally many for each column.
     index : ndarray of shape (n_repeats, n_rows)
         Positions in the pool.
+    donors : tuple of ndarray of shape (n_repeats, n_rows)
+        The ids of the training rows that each draw rests on, if it rests on single rows. Tests use
+        them to allow for the sampler's own variance.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from xplainfi import Draws
+    >>> Draws({"x": np.array([10, 20])}, np.array([[1, 1, 0]])).values()
+    {'x': array([20, 20, 10])}
     """
 
     pool: dict[Name, Column]
     index: Array
+    donors: tuple[Array, ...] = ()
 
     @classmethod
     def fresh(cls, pool: dict[Name, Column], n_repeats: int, n_rows: int) -> "Draws":

@@ -9,6 +9,7 @@ import pandas as pd
 from attrs import evolve
 from sklearn.base import clone
 
+from xplainfi.base.casting import cast_columns
 from xplainfi.base.frames import write_frame
 from xplainfi.base.params import Param, ParamSet
 from xplainfi.base.seeds import derive_seed
@@ -23,7 +24,7 @@ from xplainfi.core.estimator_facts import (
 )
 from xplainfi.core.fitted_elsewhere import booster_dtypes, match_model
 from xplainfi.core.learner import Learner
-from xplainfi.core.model import Model, cast_columns
+from xplainfi.core.model import Model
 from xplainfi.core.task import Task
 from xplainfi.core.training import TrainingSet
 

@@ -8,22 +8,11 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, field, frozen
 
+from xplainfi.base.casting import cast_columns, differ
 from xplainfi.base.errors import InputError, ModelError, listing
 from xplainfi.base.frames import write_frame
 from xplainfi.base.types import Array, Container, Name
 from xplainfi.core.truth import Output
-
-
-def cast_columns(frame: pd.DataFrame, dtypes: Mapping[Name, Any]) -> pd.DataFrame:
-    """Give some columns other dtypes. Categories are matched by label; others become missing."""
-    frame = frame.copy(deep=False) if dtypes else frame
-    for name, dtype in dtypes.items():
-        if isinstance(dtype, pd.CategoricalDtype):
-            levels = frame[name].astype("category").cat
-            frame[name] = levels.set_categories(dtype.categories, ordered=dtype.ordered)
-        else:
-            frame[name] = frame[name].astype(dtype)
-    return frame
 
 
 @frozen(eq=False)
@@ -163,10 +152,3 @@ def check_finite(predictions: Array) -> None:
 def describe(error: BaseException) -> str:
     """Return an error's type and message."""
     return f"{type(error).__name__}: {error}"
-
-
-def differ(dtype: Any, wanted: Any) -> bool:
-    """Say whether two dtypes differ, if only in the order of their categories."""
-    if isinstance(dtype, pd.CategoricalDtype) and isinstance(wanted, pd.CategoricalDtype):
-        return not dtype.categories.equals(wanted.categories)
-    return bool(dtype != wanted)

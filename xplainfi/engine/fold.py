@@ -60,33 +60,6 @@ class Setup:
     debug: bool
 
 
-@frozen(eq=False)
-class RowValues:
-    """What is left of one measure's values by repeat and row when those are too many to keep."""
-
-    first: Array
-    mean: Array
-
-
-@frozen(eq=False)
-class Outcome:
-    """The result of one intervention in one iteration.
-
-    Attributes
-    ----------
-    scores : ndarray of shape (n_measures, n_repeats)
-        The scores.
-    output : Output or None
-        The predictions, if rows are stored.
-    changes : dict of measure id to RowValues
-        Otherwise, how each row's linearised score differs from the baseline's.
-    """
-
-    scores: Array
-    output: Output | None
-    changes: dict[str, RowValues]
-
-
 class Fold:
     """Trains an iteration's model, unless the learner has one, and scores predictions.
 
@@ -181,61 +154,8 @@ class Fold:
         for start in range(0, len(output[output.kinds[0]]), step):
             yield output.part(slice(start, start + step))
 
-    def tallies(self, n_requests: int, n_repeats: int) -> Iterator["Tally"]:
-        """Yield a tally for each request.
-
-        Stored predictions share one allocation, which the system provides much faster than many.
-        """
-        if not self.setup.store_rows:
-            return (Tally(self, None) for _ in range(n_requests))
-        room = {
-            kind: np.empty((n_requests, n_repeats, *like.shape[1:]), like.dtype)
-            for kind in self.baseline.kinds
-            for like in [self.baseline[kind]]
-        }
-        stores = (Output(**{kind: room[kind][i] for kind in room}) for i in range(n_requests))
-        return (Tally(self, store) for store in stores)
-
     def change(self, measure: Measure, output: Output) -> Array:
         """Return how each repeat and row's linearised score differs from the baseline's."""
         if measure.id not in self._linearised:
             self._linearised[measure.id] = measure.linearised(self.truth, self.baseline)
         return np.asarray(measure.linearised(self.truth, output) - self._linearised[measure.id])
-
-
-class Tally:
-    """Collects the blocks of repeats of one intervention into an `Outcome`."""
-
-    def __init__(self, fold: Fold, store: Output | None) -> None:
-        self._fold, self._store = fold, store
-        self._scores: list[Array] = []
-        self._first: dict[str, Array] = {}
-        self._total: dict[str, Array] = {}
-        self._n_repeats = 0
-
-    def add(self, output: Output) -> None:
-        """Score the next repeats."""
-        fold = self._fold
-        self._scores.append(fold.scores(output))
-        start, self._n_repeats = self._n_repeats, self._n_repeats + self._scores[-1].shape[1]
-        if self._store is not None:
-            for kind in self._store.kinds:
-                self._store[kind][start : self._n_repeats] = output[kind]
-            return
-        for measure in fold.setup.measures:
-            # Only refit methods use the influence of a score that is not a mean loss.
-            if measure.is_mean_loss or (measure.has_influence and not fold.setup.n_predictions):
-                for piece in fold.pieces(output):
-                    change = fold.change(measure, piece)
-                    self._first.setdefault(measure.id, change[0].copy())
-                    self._total[measure.id] = self._total.get(measure.id, 0) + change.sum(axis=0)
-
-    def outcome(self) -> Outcome:
-        """Return the result."""
-        # Single precision halves the memory where it counts, and is ample for a test statistic.
-        dtype = np.float32 if len(self._fold.test_rows) > 100_000 else float
-        changes = {
-            id: RowValues(first.astype(dtype), (self._total[id] / self._n_repeats).astype(dtype))
-            for id, first in self._first.items()
-        }
-        return Outcome(np.hstack(self._scores), self._store, changes)

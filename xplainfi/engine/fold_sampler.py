@@ -1,17 +1,17 @@
 """A sampler on one resampling iteration: fitted so that no test row helps to draw for itself."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from attrs import frozen
 
-from xplainfi.base.columns import column_values, join_columns
+from xplainfi.base.casting import conform
+from xplainfi.base.columns import join_columns
 from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.table import Draws, Table
-from xplainfi.base.types import Array, Column, Name
-from xplainfi.core.model import cast_columns, differ
+from xplainfi.base.types import Array, Name
 from xplainfi.engine.fold import Fold
 from xplainfi.samplers.sampler import Common, FeatureSampler, Request
 
@@ -36,7 +36,6 @@ def sampler_of_kind(
 @frozen(eq=False)
 class _Part:
     sampler: FeatureSampler
-    positions: Array
     table: Table
     row_ids: Array | None
 
@@ -55,24 +54,27 @@ class FoldSampler:
         False uses it as it is in any case.
     fold : Fold
         The iteration.
+    coupled : bool
+        As in `Request`.
     """
 
-    def __init__(self, sampler: FeatureSampler, refit: bool, fold: Fold) -> None:
+    def __init__(
+        self, sampler: FeatureSampler, refit: bool, fold: Fold, coupled: bool = False
+    ) -> None:
         task, test = fold.setup.task, fold.test_rows
-        self._table, self._block = fold.table, range(0)
+        self._table, self._block, self._coupled = fold.table, range(0), coupled
         self._seed = seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
-        everything = np.arange(len(test))
         if not sampler.learns:
-            self.parts = [_Part(sampler, everything, fold.table, None)]
+            self.parts = [_Part(sampler, fold.table, None)]
             return
         shared = sampler.task.backend.fingerprint == task.backend.fingerprint
         if not (refit and shared and np.array_equal(sampler.rows, task.row_ids)):
             as_it_is = sampler.seeded(derive_seed(fold.setup.seed, "sampler"))
-            self.parts = [_Part(as_it_is, everything, fold.table, test if shared else None)]
+            self.parts = [_Part(as_it_is, fold.table, test if shared else None)]
             return
         train = np.unique(fold.train_rows)
         if len(train) and not np.isin(test, train).any():
-            self.parts = [_Part(sampler.refitted(task, train, seed), everything, fold.table, test)]
+            self.parts = [_Part(sampler.refitted(task, train, seed), fold.table, test)]
             return
         units = task.units(test)
         if units.max() < 2:
@@ -85,51 +87,49 @@ class FoldSampler:
         for number in np.unique(folds):
             inside = np.flatnonzero(folds == number)
             fitted = sampler.refitted(task, np.unique(test[folds != number]), seed + number)
-            self.parts.append(_Part(fitted, inside, fold.table.take(inside), test[inside]))
+            self.parts.append(_Part(fitted, fold.table.take(inside), test[inside]))
+        self._order = np.argsort(np.argsort(folds, kind="stable"))
 
     def draw(
         self, features: list[Name], given: list[Name], block: range, rng: np.random.Generator
     ) -> Draws:
         """Draw a block of repeats for all test rows; a feature that is given keeps its values."""
-        n_repeats = len(block)
+        shape, fixed = (len(block), len(self._table)), set(given)
+        if not (features := [name for name in features if name not in fixed]):
+            return Draws({}, np.zeros(shape, dtype=np.intp))
         if block != self._block:
             seeds = (derive_seed(self._seed, "common", block, k) for k in range(len(self.parts)))
             self._block, self._common = block, [Common(seed) for seed in seeds]
-        features = [name for name in features if name not in given]
-        if not features:
-            return Draws({}, np.zeros((n_repeats, len(self._table)), dtype=np.intp))
         pieces = [
             part.sampler.draw(
-                Request(features, given, part.table, part.row_ids, n_repeats, rng, common)
+                Request(
+                    features,
+                    given,
+                    part.table,
+                    part.row_ids,
+                    len(block),
+                    rng,
+                    common,
+                    self._coupled,
+                )
             )
             for part, common in zip(self.parts, self._common, strict=True)
         ]
-        index = pieces[0].index
-        if len(pieces) > 1:
-            index, offset = np.empty((n_repeats, len(self._table)), dtype=np.intp), 0
-            for part, piece in zip(self.parts, pieces, strict=True):
-                index[:, part.positions] = piece.index + offset
-                offset += piece.pool_size
         pool = {
-            name: [self._typed(name, piece.pool[name]) for piece in pieces] for name in features
+            name: join_columns(
+                conform(name, piece.pool[name], self._table.dtypes[name]) for piece in pieces
+            )
+            for name in features
         }
-        return Draws({name: join_columns(parts) for name, parts in pool.items()}, index)
+        offsets = np.cumsum([0] + [piece.pool_size for piece in pieces])
+        shifted = [
+            p.index + start if start else p.index for p, start in zip(pieces, offsets, strict=False)
+        ]
+        # Ids of another task's rows mean nothing here, and coalitions make no use of any.
+        ours = self.parts[0].row_ids is not None and not self._coupled
+        donors = zip(*(piece.donors for piece in pieces), strict=False) if ours else ()
+        return Draws(pool, self._joined(shifted), tuple(map(self._joined, donors)))
 
-    def _typed(self, name: Name, values: Column) -> Column:
-        """Return drawn values in the dtype that the model gets the column in."""
-        dtype = self._table[name].dtype
-        if not differ(values.dtype, dtype):
-            return values
-        drawn = pd.Series(values)
-        problem = InputError(
-            f"The sampler drew values of {name!r} that do not fit the task's dtype, {dtype}. Give "
-            "the column the same dtype and levels in the sampler's task and in the method's."
-        )
-        try:
-            typed = cast_columns(drawn.to_frame(0), {0: dtype})[0]
-        except (TypeError, ValueError):
-            raise problem from None
-        truncated = dtype.kind in "iu" and drawn.dtype.kind == "f" and (drawn % 1 > 0).any()
-        if truncated or typed.isna().sum() > drawn.isna().sum():
-            raise problem
-        return column_values(typed)
+    def _joined(self, arrays: Sequence[Array]) -> Array:
+        """Put the parts' arrays, by repeat and row, in the order of the test rows."""
+        return arrays[0] if len(arrays) == 1 else np.hstack(arrays).take(self._order, axis=1)

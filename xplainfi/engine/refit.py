@@ -6,8 +6,9 @@ from attrs import frozen
 
 from xplainfi.base.errors import listing
 from xplainfi.base.types import Name
-from xplainfi.engine.fold import Fold, Outcome
+from xplainfi.engine.fold import Fold
 from xplainfi.engine.run import Advance
+from xplainfi.engine.tally import Outcome, new_tallies
 
 
 @frozen(eq=False)
@@ -31,7 +32,9 @@ class Refit:
     def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Outcome]:
         """Score a model for each requested subset."""
         outcomes = []
-        for i, tally in zip(requests, fold.tallies(len(requests), self.n_repeats), strict=True):
+        for i, tally in zip(
+            requests, new_tallies(fold, len(requests), self.n_repeats), strict=True
+        ):
             subset, kept = self.subsets[i], set(self.subsets[i])
             left_out = [name for name in fold.setup.task.feature_names if name not in kept]
             what = (

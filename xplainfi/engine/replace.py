@@ -9,9 +9,10 @@ from xplainfi.base.seeds import stream
 from xplainfi.base.table import Draws
 from xplainfi.base.types import Name
 from xplainfi.core.truth import Output
-from xplainfi.engine.fold import Fold, Outcome
+from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
 from xplainfi.engine.run import Advance
+from xplainfi.engine.tally import Outcome, new_tallies
 from xplainfi.samplers.sampler import FeatureSampler
 
 _MOST_REPEATS, _MOST_CELLS = 64, 2**23
@@ -58,7 +59,7 @@ class Replace:
         sampler = FoldSampler(self.sampler, self.refit_sampler, fold)
         blocks = repeat_blocks(self.n_repeats, len(fold.table))
         size = fold.evaluator.units_per_call(len(blocks[-1]) * len(fold.table))
-        outcomes, waiting = [], fold.tallies(len(requests), self.n_repeats)
+        outcomes, waiting = [], new_tallies(fold, len(requests), self.n_repeats)
         for units in _disjoint_batches([self.units[i] for i in requests], size):
             seed, tallies = fold.setup.seed, [next(waiting) for _ in units]
             rngs = [stream(seed, "draws", fold.iteration, *unit) for unit in units]
@@ -67,8 +68,8 @@ class Replace:
                     sampler.draw(unit, self._given(fold, unit), block, rng)
                     for unit, rng in zip(units, rngs, strict=True)
                 ]
-                for tally, output in zip(tallies, _predict(fold, draws), strict=True):
-                    tally.add(output)
+                for tally, drawn, output in zip(tallies, draws, _predict(fold, draws), strict=True):
+                    tally.add(output, drawn.donors)
                 advance(len(units) * len(block) / self.n_repeats)
             outcomes += [tally.outcome() for tally in tallies]
         return outcomes

@@ -21,10 +21,13 @@ class Totals:
         The numerators.
     bottom : ndarray of shape (n_features, n_units) or (1, n_units)
         The denominators.
+    extra_variance : ndarray of shape (n_features,) or float
+        What other sources than these units add to the variance of ``sum(top)``.
     """
 
     top: Array
     bottom: Array
+    extra_variance: Array | float = 0.0
 
     @classmethod
     def of(
@@ -44,16 +47,14 @@ class Totals:
             quotient = self.top.sum(axis=1) / np.where(bottom == 0, np.nan, bottom)
             residuals = self.top - quotient[:, None] * self.bottom
             variance = np.einsum("ij,ij->i", residuals, residuals) * n / np.float64(n - 1)
+            variance += self.extra_variance
             return quotient, np.sqrt(variance if n > 1 else variance * np.nan) / np.abs(bottom)
 
 
-def t_test(totals: Totals, question: Question, extra_variance: Array | float = 0.0) -> Estimates:
-    """Run the one-sample t test, which this is exactly for unweighted, independent rows.
-
-    `extra_variance` is that of the estimate from sources other than the rows.
-    """
+def t_test(totals: Totals, question: Question) -> Estimates:
+    """Run the one-sample t test, which this is exactly for unweighted, independent rows."""
     estimate, se = totals.estimate()
-    return student(estimate, np.sqrt(se**2 + extra_variance), totals.top.shape[1] - 1, question)
+    return student(estimate, se, totals.top.shape[1] - 1, question)
 
 
 def two_sample_t_test(first: Totals, second: Totals, question: Question) -> Estimates:
@@ -93,5 +94,8 @@ def fisher_test(
     ends = [np.sort(np.where(np.isfinite(q), q, -np.inf), axis=0) for q in (quotients, -quotients)]
     lower, upper = (end[rank - 1] if rank else np.full(n_features, -np.inf) for end in ends)
     estimate, se = totals.estimate()
-    result = Estimates.checked(question, estimate, se * np.nan, estimate, p_value, lower, -upper)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        widening = np.nan_to_num(se / Totals(totals.top, totals.bottom).estimate()[1], nan=1)
+    lower, upper = (estimate + (end - estimate) * widening for end in (lower, -upper))
+    result = Estimates.checked(question, estimate, se * np.nan, estimate, p_value, lower, upper)
     return evolve(result, p_value=np.where(np.isnan(estimate), np.nan, p_value))

@@ -15,7 +15,7 @@ from xplainfi.engine.replace import Replace
 from xplainfi.engine.run import run
 from xplainfi.methods.comparison import ComparisonMethod
 from xplainfi.methods.summary import Asked
-from xplainfi.samplers.conditional import ConditionalSampler
+from xplainfi.samplers.conditional import check_conditioning_set
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.permutation import MarginalPermutationSampler
 from xplainfi.samplers.sampler import FeatureSampler
@@ -101,13 +101,15 @@ class PerturbationImportance(ComparisonMethod):
 
     def _given(self) -> list[Name] | None:
         """Return what the draws are conditioned on; None for all other features."""
-        if isinstance(self.sampler, ConditionalSampler):
-            return self.sampler.check_conditioning_set(self.task, self.sampler.conditioning_set)
+        if (own := getattr(self.sampler, "conditioning_set", None)) is not None:
+            return check_conditioning_set(self.task, own)
         return [] if isinstance(self.sampler, MarginalSampler) else None
 
     def _check_draws(self, given: list[Name] | None) -> None:
         """Raise an error unless the sampler can draw what will be asked of it."""
-        needed = self.task.feature_names if given is None else [*self.features, *given]
+        needed = (
+            self.task.feature_names if given is None else list(dict.fromkeys(self.features + given))
+        )
         self.sampler.check_columns(self.task, needed)
         if isinstance(self.sampler, MarginalPermutationSampler):
             tests = [self.resampling.test_set(i) for i in range(len(self.resampling))]

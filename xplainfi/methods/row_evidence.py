@@ -7,8 +7,8 @@ from xplainfi.base.errors import InputError, warn
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.prediction import Prediction
-from xplainfi.engine.fold import Outcome
 from xplainfi.engine.run import Run
+from xplainfi.engine.tally import Outcome
 from xplainfi.methods.summary import Asked
 
 _MEAN_INSTEAD = dict.fromkeys(["regr.sae", "regr.medae", "regr.maxae"], "regr.mae")
@@ -30,6 +30,8 @@ class Evidence:
         The row groups.
     strata : ndarray of shape (n_rows,)
         The classes, or all 0.
+    sampler_variance : ndarray of shape (n_features,)
+        What the sampler's own training rows add to the variance of the weighted sum of `gain`.
     """
 
     gain: Array
@@ -37,6 +39,7 @@ class Evidence:
     weights: Array
     clusters: Array | None
     strata: Array
+    sampler_variance: Array
 
 
 def _changes(
@@ -94,7 +97,30 @@ def collect_evidence(
         weights[keep],
         task.role_codes("group", rows[keep]),
         truth.values[keep] if truth.n_classes else np.zeros(keep.sum(), dtype=int),
+        _sampler_variance(run, measure, rows[keep], change, weights[keep], times[keep].mean()),
     )
+
+
+def _sampler_variance(
+    run: Run[Outcome], measure: Measure, rows: Array, change: Array, weights: Array, times: float
+) -> Array:
+    """Treat the estimate as a two-sample statistic of test rows and donors.
+
+    A unit that is both, as under cross-fitting, counts with the sum of its two effects.
+    """
+    task, variances = run.setup.task, np.zeros(len(change))
+    unit_of = np.zeros(len(task.backend), dtype=np.intp)
+    for j, own in enumerate(change):
+        found = [row[j].donors[measure.id] for row in run.outcomes if measure.id in row[j].donors]
+        if found:
+            if not unit_of.any():
+                unit_of[task.row_ids] = task.units(task.row_ids)
+            as_donor = np.bincount(unit_of, sum(each.totals for each in found)) / times
+            deviations = weights * (own - np.average(own, weights=weights))
+            as_row = np.bincount(unit_of[rows], deviations, len(as_donor))
+            noise = sum(each.noise for each in found) / times**2
+            variances[j] = max(0.0, float(as_donor @ (as_donor + 2 * as_row)) - noise)
+    return variances
 
 
 def _warn_about_overlap(run: Run[Outcome], asked: Asked, repeated: bool) -> None:

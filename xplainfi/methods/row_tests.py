@@ -28,6 +28,7 @@ def infer_from_rows(
     evidence, ratio = collect(False), relation == "ratio"
     scale = evidence.bottom if ratio else None
     totals = Totals.of(evidence.gain, evidence.weights, evidence.clusters, scale)
+    totals = evolve(totals, extra_variance=evidence.sampler_variance)
     if asked.test in ("wilcoxon", "binomial"):
         # Averaging draws would break the symmetry that these tests rely on.
         estimates = _test_ranks(

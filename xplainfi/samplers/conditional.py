@@ -12,6 +12,14 @@ from xplainfi.core.task import Task
 from xplainfi.samplers.sampler import FeatureSampler
 
 
+def check_conditioning_set(task: Task, names: Names) -> list[Name]:
+    """Return a conditioning set in the order of a task's columns, having checked it."""
+    chosen = set(check_names("conditioning_set", names, task.backend.position, "column"))
+    if task.target_names[0] in chosen:
+        raise InputError("`conditioning_set` must not hold the target; leave it out.")
+    return [name for name in task.backend.position if name in chosen]
+
+
 class ConditionalSampler(FeatureSampler):
     """A sampler that draws features given the values of other columns. See `FeatureSampler`.
 
@@ -42,24 +50,17 @@ class ConditionalSampler(FeatureSampler):
         **values: Any,
     ) -> None:
         super().__init__(task, random_state=random_state, **values)
-        self.conditioning_set = self.check_conditioning_set(self.task, conditioning_set)
-
-    def check_conditioning_set(self, task: Task, names: Names | None) -> list[Name] | None:
-        """Return a conditioning set in the order of a task's columns, having checked it."""
-        if names is None:
-            return None
-        columns = task.backend.frame.columns
-        chosen = set(check_names("conditioning_set", names, columns, "column"))
-        if task.target_names[0] in chosen:
-            raise InputError("`conditioning_set` must not hold the target; leave it out.")
-        ordered = [name for name in columns if name in chosen]
-        self.check_types(task, ordered)
-        return ordered
+        self.conditioning_set = (
+            None if conditioning_set is None else self._given([], conditioning_set)
+        )
 
     def _given(self, features: list[Name], conditioning_set: Names | None) -> list[Name]:
         chosen = self.conditioning_set if conditioning_set is None else conditioning_set
-        given = self.check_conditioning_set(self.task, chosen)
-        return [n for n in self.task.feature_names if n not in features] if given is None else given
+        if chosen is None:
+            return [name for name in self.task.feature_names if name not in features]
+        given = check_conditioning_set(self.task, chosen)
+        self.check_types(self.task, given)
+        return given
 
     def sample(
         self,

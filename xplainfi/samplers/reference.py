@@ -10,7 +10,7 @@ from xplainfi.base.params import Param, integer
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import RandomState
 from xplainfi.core.task import Task
-from xplainfi.samplers.donors import own_positions, pick_donors
+from xplainfi.samplers.donors import copy_from_cells
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.sampler import Request
 
@@ -55,7 +55,4 @@ class MarginalReferenceSampler(MarginalSampler):
         return self.learned("reference", self._choose).frame[self.task.feature_names]
 
     def _draw(self, request: Request) -> Draws:
-        reference = self.learned("reference", self._choose)
-        own = own_positions(request, reference.frame.index.to_numpy())
-        index = pick_donors(request, 0, len(reference), own)
-        return Draws({name: reference[name] for name in request.features}, index)
+        return copy_from_cells(request, self.learned("reference", self._choose))

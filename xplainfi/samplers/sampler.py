@@ -1,7 +1,8 @@
 """FeatureSampler: what all samplers share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from operator import methodcaller
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -20,20 +21,21 @@ from xplainfi.core.task import Task
 from xplainfi.core.task_types import copy_of_task
 
 T = TypeVar("T")
+_MOST_LEARNED = 512
 
 
 class Common:
-    """Holds one random thing, such as a knockoff matrix, that all features' draws share."""
+    """Holds random things, such as a knockoff matrix, that several requests share."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
-        self._made: list[Any] = []
+        self._made: dict[Any, Any] = {}
 
-    def get(self, make: Callable[[np.random.Generator], T]) -> T:
-        """Return what `make` returns; it is called once, with a stream that no feature affects."""
-        if not self._made:
-            self._made.append(make(stream(self.seed)))
-        value: T = self._made[0]
+    def get(self, key: Any, make: Callable[[np.random.Generator], T]) -> T:
+        """Return what `make` returns; it is called once per key, with that key's own stream."""
+        if key not in self._made:
+            self._made[key] = make(stream(self.seed, key))
+        value: T = self._made[key]
         return value
 
 
@@ -57,6 +59,9 @@ class Request:
         The source of random numbers for these draws.
     common : Common
         Random things that the requests for all features share in these repeats.
+    coupled : bool
+        Whether a feature should get the same random numbers in every request, as the coalitions
+        of SAGE want. `stream` and `normals` see to that.
     """
 
     features: list[Name]
@@ -66,6 +71,19 @@ class Request:
     n_repeats: int
     rng: np.random.Generator
     common: Common
+    coupled: bool = False
+
+    def stream(self, name: Name) -> np.random.Generator:
+        """Return the random numbers for one of the features."""
+        return stream(self.common.seed, "feature", name) if self.coupled else self.rng
+
+    def normals(self) -> Array:
+        """Return standard normal numbers, with a row per feature and a column per draw."""
+        size = self.n_repeats * len(self.table)
+        if not self.coupled:
+            return self.rng.standard_normal((len(self.features), size))
+        make = methodcaller("standard_normal", size)
+        return np.array([self.common.get(("normals", name), make) for name in self.features])
 
 
 class FeatureSampler(Described):
@@ -142,10 +160,15 @@ class FeatureSampler(Described):
         """Return what `learn` gives, which is called once per key, set of rows and parameters."""
         if self._learned_with != self.param_set.in_force():
             self._learn_from(self.rows, self._fit_seed)
-        if key not in self._learned:
-            self._learned[key] = learn()
-        value: T = self._learned[key]
+        value: T = self._learned.pop(key) if key in self._learned else learn()
+        self._learned[key] = value
+        if len(self._learned) > _MOST_LEARNED:  # The one that has been unused longest goes.
+            del self._learned[next(iter(self._learned))]
         return value
+
+    def in_order(self, names: Iterable[Name]) -> tuple[Name, ...]:
+        """Return distinct columns in the order of the task."""
+        return tuple(sorted(set(names), key=self.task.backend.position.__getitem__))
 
     @property
     def training(self) -> Table:

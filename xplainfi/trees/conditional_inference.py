@@ -135,7 +135,7 @@ def _settings(values: dict[str, Any], n_classes: int, most_candidates: int) -> A
     budget, wanted = values["budget"], values["max_features"]
     if isinstance(budget, int) and budget < 1 / values["alpha"]:
         raise InputError(f"`budget` must be at least 1 / alpha = {ceil(1 / values['alpha'])}.")
-    numbers = values | {
+    numbers: dict[str, Any] = values | {
         "n_classes": n_classes,
         "rdc": values["statistic"] == "rdc",
         "budget": budget if isinstance(budget, int) else -("none", *_BUDGETS).index(budget),

@@ -11,11 +11,11 @@ from scipy.special import chdtrc
 
 from xplainfi.base.checks import check_names
 from xplainfi.base.columns import Codec
-from xplainfi.base.errors import InputError, NotComputedError, listing
+from xplainfi.base.errors import InputError, NotComputedError
 from xplainfi.base.frames import read_column, read_frame
 from xplainfi.base.params import ParamSet, integer, real
 from xplainfi.base.seeds import draw_seed, stream
-from xplainfi.base.table import Table
+from xplainfi.base.table import Table, refuse_infinite
 from xplainfi.base.types import Array, Name, RandomState
 from xplainfi.trees.nodes import Trees, build_trees
 
@@ -186,10 +186,7 @@ class CTree:
         responses: Mapping[Name, Codec],
     ) -> Self:
         """Grow the tree on encoded columns. Rows with a missing response are not used."""
-        if infinite := [
-            name for name, bad in zip(inputs, np.isinf(X).any(axis=0), strict=True) if bad
-        ]:
-            raise InputError(f"{listing(infinite)} has infinite values. Replace them, or use NaN.")
+        refuse_infinite(X, inputs)
         self.inputs_, self.responses_ = dict(inputs), dict(responses)
         self._seed = draw_seed(self.random_state)
         X, H = np.array(X.T, order="C"), response_scores(list(Y.T), list(responses.values()))
@@ -317,7 +314,7 @@ class CTree:
         return ", ".join(parts)
 
 
-def _shown(codec: Codec, code: float) -> str:
+def _shown(codec: Codec, code: Any) -> str:
     if codec.levels is not None:
         return str(codec.levels[round(code)])
     return (

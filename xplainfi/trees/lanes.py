@@ -21,9 +21,9 @@ LANES = 16
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Return zeros that start on a cache line, so that no vector straddles two."""
     size = prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, dtype=np.uint8)
+    raw: Array = np.zeros(size + 64, dtype=np.uint8)
     start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
+    return np.asarray(raw[start : start + size].view(dtype).reshape(shape))
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:

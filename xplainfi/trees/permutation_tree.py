@@ -1,7 +1,7 @@
 """Growing one tree by permutation tests: first for a feature, then for a threshold on it."""
 
 from math import ceil, log2
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -145,6 +145,7 @@ def _choose_feature(
             y[i, int(target.values[i])] = 1
         y = _standardise(y)
     columns, observed, x = [], np.zeros(m), np.empty(n)
+    c: Any
     for c in range(m):
         for i in range(n):
             x[i] = X[pool[c], rows[i]]

@@ -231,4 +231,4 @@ def cannot_fail(
     """
     spread = n_drawn * variance / reach**2
     ratio = deviation / (reach * spread)
-    return spread * ((1 + ratio) * log1p(ratio) - ratio) > np.log(2e4 * n_shuffles)
+    return spread * ((1 + ratio) * log1p(ratio) - ratio) > log(2e4 * n_shuffles)

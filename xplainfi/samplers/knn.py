@@ -1,0 +1,133 @@
+"""Copying values from the nearest rows."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from attrs import frozen
+
+from xplainfi.base.columns import ENCODABLE
+from xplainfi.base.params import Param, integer
+from xplainfi.base.table import Draws, Table
+from xplainfi.base.types import Array, Name, Names, RandomState
+from xplainfi.core.task import Task
+from xplainfi.samplers.conditional import ConditionalSampler
+from xplainfi.samplers.donors import complete_donors, copied, copy_from_cells, own_positions
+from xplainfi.samplers.sampler import Request
+
+
+@frozen(eq=False)
+class _Points:
+    """The distinct points among the donors, the donors at each, and an index to search them."""
+
+    donors: Table
+    point_of: Array
+    counts: Array
+    search: Any
+
+    def near(self, X: Array, own_point: Array, k: int) -> tuple[Array, Array, Array]:
+        """Return the row, the point and its number of other donors, for all within the k-th."""
+        found, rows, width = [], np.arange(len(X)), k + 2
+        while len(rows):
+            distances, points = self.search.kneighbors(X[rows], min(width, len(self.counts)))
+            others = self.counts[points] - (points == own_point[rows, None])
+            kth = np.minimum((np.cumsum(others, axis=1) < k).sum(axis=1), points.shape[1] - 1)
+            within = distances <= distances[np.arange(len(rows)), kth, None] * (1 + 1e-7)
+            # If the farthest point is tied with the k-th, more may be; those rows search again.
+            settled = ~within[:, -1] | (width >= len(self.counts))
+            row, column = np.nonzero(within & settled[:, None])
+            found.append((rows[row], points[row, column], others[row, column]))
+            rows, width = rows[~settled], 4 * width
+        row, point, count = map(np.concatenate, zip(*found, strict=True))
+        order = np.lexsort((point, row))
+        return row[order], point[order], count[order]
+
+
+class ConditionalKNNSampler(ConditionalSampler):
+    """Copies features, jointly, from one of the k rows nearest in the conditioning columns.
+
+    Rows tied with the k-th count too, and a row is never its own neighbour. The distance is
+    Euclidean on z-scores or, if a conditioning column has levels, Gower's. A missing value is near
+    other missing values. With more than a few conditioning columns no row is near, and importances
+    are overstated.
+
+    Parameters
+    ----------
+    task : Task
+        The data.
+    conditioning_set, random_state
+        See `ConditionalSampler`.
+    k : int
+        The number of neighbours.
+
+    Examples
+    --------
+    >>> from xplainfi import ConditionalKNNSampler, tsk
+    >>> sampler = ConditionalKNNSampler(tsk("mtcars"), "disp", k=1)
+    >>> sampler.sample("cyl", row_ids=[14, 19])["cyl"].tolist()
+    [8.0, 4.0]
+    """
+
+    label = "Nearest neighbours"
+    params: ClassVar[Mapping[str, Param]] = {"k": integer(5)}
+    feature_types = ENCODABLE
+
+    def __init__(
+        self,
+        task: Task,
+        conditioning_set: Names | None = None,
+        k: int = 5,
+        *,
+        random_state: RandomState = None,
+    ) -> None:
+        super().__init__(task, conditioning_set, random_state=random_state, k=k)
+
+    def _uses_gower(self, given: list[Name]) -> bool:
+        return any(self.codecs[name].levels is not None for name in given)
+
+    def _embed(self, table: Table, given: list[Name]) -> Array:
+        """Place rows so that the Euclidean, or for Gower's the Manhattan, distance is theirs."""
+        gower, blocks = self._uses_gower(given), [np.zeros((len(table), 1))]
+        for name in given:
+            codec = self.codecs[name]
+            values, known = table.codes(name, codec)[:, None], self.training.codes(name, codec)
+            observed = known[np.isfinite(known)]
+            if codec.nominal:
+                blocks.append((values == np.arange(codec.n_levels)) / 2)
+            elif len(observed) and (scale := np.ptp(observed)):
+                centred = np.where(np.isfinite(values), values - observed.mean(), 0)
+                blocks.append(centred / (scale if gower else observed.std(ddof=1)))
+            if len(observed) < len(known):
+                blocks.append(np.isnan(values) / 2)
+        return np.hstack(blocks)
+
+    def _index(self, features: list[Name], given: list[Name]) -> _Points:
+        from sklearn.neighbors import NearestNeighbors
+
+        donors = complete_donors(self.training, features)
+        points, point_of, counts = np.unique(
+            self._embed(donors, given), axis=0, return_inverse=True, return_counts=True
+        )
+        algorithm = "kd_tree" if points.shape[1] <= 7 else "brute"
+        search = NearestNeighbors(p=1 if self._uses_gower(given) else 2, algorithm=algorithm)
+        return _Points(donors, point_of.ravel(), counts, search.fit(points))
+
+    def _draw(self, request: Request) -> Draws:
+        features, given, n = request.features, request.given, len(request.table)
+        if not given or len(self.rows) < 2:
+            return copy_from_cells(request, complete_donors(self.training, features))
+        index = self.learned((frozenset(features), *given), lambda: self._index(features, given))
+        own = own_positions(request.row_ids, index.donors.row_ids, n)
+        own_point = np.where(own >= 0, index.point_of[own], -1)
+        row, point, count = index.near(
+            self._embed(request.table, given), own_point, self.param_set["k"]
+        )
+        # List every row's neighbours end to end by their counts, and pick a place in its part.
+        totals, ends = np.bincount(row, count, n).astype(np.intp), np.cumsum(count)
+        place = (request.rng.random((request.n_repeats, n)) * totals).astype(np.intp)
+        place += np.cumsum(totals) - totals
+        entry = np.searchsorted(ends, place, side="right")
+        by_point = np.argsort(index.point_of, kind="stable")
+        place += ((np.cumsum(index.counts) - index.counts)[point] - (ends - count))[entry]
+        place += (point[entry] == own_point) & (place >= np.argsort(by_point)[own])
+        return copied(index.donors, features, by_point[place])

@@ -1,0 +1,147 @@
+"""Ridge regression that adds the curves and the products that its residuals call for."""
+
+import numpy as np
+from attrs import frozen
+from scipy.special import chdtri
+
+from xplainfi.base.types import Array
+
+_KNOTS = np.array([0.02, 0.08, 0.18, 0.29, 0.4, 0.5, 0.6, 0.71, 0.82, 0.92, 0.98])
+_PENALTIES = np.geomspace(1e-10, 1e3, 27)
+_ROUNDS, _TERMS_PER_ROUND, _MOST_SCREENED = 6, 4, 100
+#: The chance per round of adding a curve, or a product, that does not help.
+_FALSE_ALARM = 0.01
+
+
+@frozen(eq=False)
+class Smoother:
+    """A fitted model that is linear in the columns, in hinges of some and in some products.
+
+    Attributes
+    ----------
+    curves : dict of int to ndarray
+        The knots of each column that has a curve.
+    products : list of pair of int
+        The columns that are multiplied.
+    intercepts, slopes : ndarray
+        The coefficients, with one column per output.
+    held_out : ndarray of shape (n_rows, n_outputs)
+        Each training row's prediction by a fit without its fold.
+    """
+
+    curves: dict[int, Array]
+    products: list[tuple[int, int]]
+    intercepts: Array
+    slopes: Array
+    held_out: Array
+
+    @classmethod
+    def fit(cls, Z: Array, Y: Array, folds: Array) -> "Smoother":
+        """Fit one or several outputs; a round of new terms stays only if it predicts better."""
+        model = cls({}, [], *_ridge(Z, Y, folds))
+        screened = np.sort(np.argsort(-np.abs(model.slopes).sum(axis=1))[:_MOST_SCREENED])
+        knots, bins = _bins(Z, screened)
+        for _ in range(_ROUNDS):
+            residuals = Y - model.held_out
+            curves = model.curves | {j: knots[j] for j in _bent(bins, residuals, model.curves)}
+            products = model.products + _interacting(Z, screened, residuals, model.products)
+            if (len(curves), len(products)) == (len(model.curves), len(model.products)):
+                break
+            richer = cls(curves, products, *_ridge(_basis(Z, curves, products), Y, folds))
+            if ((Y - richer.held_out) ** 2).sum() >= (residuals**2).sum():
+                break
+            model = richer
+        return model
+
+    def predict(self, Z: Array) -> Array:
+        """Return the outputs of some rows."""
+        return np.asarray(_basis(Z, self.curves, self.products) @ self.slopes + self.intercepts)
+
+    def leading(self, count: int) -> Array:
+        """Return the columns that matter most, those of curves and products first."""
+        n_columns = len(self.slopes) - len(self.products) - sum(map(len, self.curves.values()))
+        weight = np.abs(self.slopes[:n_columns]).sum(axis=1)
+        weight[[*self.curves, *(j for pair in self.products for j in pair)]] = np.inf
+        return np.sort(np.argsort(-weight, kind="stable")[:count])
+
+
+def _basis(Z: Array, curves: dict[int, Array], products: list[tuple[int, int]]) -> Array:
+    if not curves and not products:
+        return Z
+    hinges = [np.maximum(Z[:, j] - knots[:, None], 0) for j, knots in curves.items()]
+    return np.vstack([Z.T, *hinges, *(Z[:, a] * Z[:, b] for a, b in products)]).T
+
+
+def _ridge(B: Array, Y: Array, folds: Array) -> tuple[Array, Array, Array]:
+    """Return intercepts, slopes and held-out predictions, with the penalty that GCV prefers."""
+    n, centre, level = len(B), B.mean(axis=0), Y.mean(axis=0)
+    B, Y, wide = B - centre, Y - level, B.shape[1] > n
+    spectrum, vectors = np.linalg.eigh(B @ B.T if wide else B.T @ B)
+    kept = spectrum > 1e-12 * spectrum.max(initial=0)
+    spectrum, vectors = spectrum[kept], vectors[:, kept]
+    directions = B.T @ vectors / np.sqrt(spectrum) if wide else vectors
+    P = np.column_stack([B @ directions, np.ones(n)])
+    moments = P.T @ Y
+    explained = (moments[:-1] ** 2).sum(axis=1) / spectrum
+    shrink = spectrum / (spectrum + n * _PENALTIES[:, None])
+    errors = max((Y**2).sum() - explained.sum(), 0) + (1 - shrink) ** 2 @ explained
+    # Leaving out a fold must leave more rows than effective parameters.
+    freedom = 0.8 * n - 1 - shrink.sum(axis=1)
+    criterion = np.where(freedom > 0, errors / (freedom + 0.2 * n) ** 2, np.inf)
+    penalty = n * _PENALTIES[len(criterion) - 1 - np.argmin(criterion[::-1])]
+    diagonal, held_out = np.append(spectrum + penalty, n + 1e-9), np.empty_like(Y)
+    for fold in range(folds.max() + 1):
+        rows = np.flatnonzero(folds == fold)
+        own = P[rows]
+        held_out[rows] = own @ np.linalg.solve(
+            np.diag(diagonal) - own.T @ own, moments - own.T @ Y[rows]
+        )
+    slopes = directions @ (moments / diagonal[:, None])[:-1]
+    return level - centre @ slopes, slopes, held_out + level
+
+
+def _bins(Z: Array, screened: Array) -> tuple[dict[int, Array], dict[int, Array]]:
+    """Return the knots of the columns that have more than two values, and each row's interval."""
+    knots, bins = {}, {}
+    shares = _KNOTS if len(Z) >= 500 else _KNOTS[1::2]
+    for j in map(int, screened):
+        ordered = np.sort(Z[:, j])
+        inner = np.unique(ordered[(shares * len(Z)).astype(int)])
+        if len(inner := inner[(inner > ordered[0]) & (inner < ordered[-1])]):
+            knots[j], bins[j] = inner, (Z[:, j] > inner[:, None]).sum(axis=0)
+    return knots, bins
+
+
+def _strongest(statistics: Array, degrees: Array | int) -> Array:
+    """Return the few candidates whose chi-square statistics are beyond chance, adjusted for all."""
+    excess = statistics / chdtri(degrees, _FALSE_ALARM / max(1, len(statistics)))
+    best = np.argsort(-excess)[:_TERMS_PER_ROUND]
+    return np.asarray(best[excess[best] > 1])
+
+
+def _bent(bins: dict[int, Array], residuals: Array, taken: dict[int, Array]) -> list[int]:
+    """Return the columns over whose intervals the residuals' means differ from 0."""
+    columns, statistics, degrees = [j for j in bins if j not in taken], [], []
+    for j in columns:
+        sums, squares = (
+            np.array([np.bincount(bins[j], output) for output in residuals.T**power])
+            for power in (1, 2)
+        )
+        statistics.append((sums**2 / (squares + 1e-300)).sum())
+        degrees.append(sums.size)
+    return [columns[i] for i in _strongest(np.array(statistics), np.array(degrees))]
+
+
+def _interacting(
+    Z: Array, screened: Array, residuals: Array, taken: list[tuple[int, int]]
+) -> list[tuple[int, int]]:
+    """Return the pairs of columns, squares included, whose products follow the residuals."""
+    centred = Z[:, screened] - Z[:, screened].mean(axis=0)
+    statistics = np.zeros((len(screened), len(screened)))
+    for output in residuals.T:
+        weighted = centred * output[:, None]
+        statistics += (weighted.T @ centred) ** 2 / ((weighted**2).T @ centred**2 + 1e-300)
+    first, second = np.triu_indices(len(screened))
+    best = _strongest(statistics[first, second], residuals.shape[1])
+    pairs = zip(screened[first[best]].tolist(), screened[second[best]].tolist(), strict=True)
+    return [pair for pair in pairs if pair not in taken]

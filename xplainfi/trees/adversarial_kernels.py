@@ -1,0 +1,190 @@
+"""The kernels of the adversarial forest: growing a tree, and finding leaves for evidence."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from xplainfi.base.types import Array
+from xplainfi.trees.jit import allocating_kernel, kernel
+from xplainfi.trees.nodes import Trees
+from xplainfi.trees.routing import column_of, goes_left
+from xplainfi.trees.shuffles import mix
+
+
+@kernel
+def _purity(real: int, n: int) -> float:
+    return (real**2 + (n - real) ** 2) / n
+
+
+@allocating_kernel
+def _best_cut(x: Array, real: Array, n_real: int, least: int) -> tuple[float, float, bool]:
+    """Return the best allowed split's purity (-1 if none), threshold and side for NaN."""
+    order, n, missing, missing_real = np.argsort(x), len(x), 0, 0
+    for i in range(n):
+        if x[i] != x[i]:
+            missing, missing_real = missing + 1, missing_real + real[i]
+    best, threshold, missing_left, real_left = -1.0, 0.0, True, 0
+    for i in range(n - missing - 1):
+        low, high = x[order[i]], x[order[i + 1]]
+        real_left += real[order[i]]
+        if low == high:
+            continue
+        for to_left in range(1, -1 if missing else 0, -1):
+            size, count = i + 1 + to_left * missing, real_left + to_left * missing_real
+            if min(count, n_real - count) >= least:
+                purity = _purity(count, size) + _purity(n_real - count, n - size)
+                if purity > best:
+                    middle = low / 2 + high / 2
+                    best, threshold, missing_left = (
+                        purity,
+                        middle if middle < high else low,
+                        to_left == 1,
+                    )
+    return best, threshold, missing_left
+
+
+@allocating_kernel
+def grow_discriminator(X: Array, rows: Array, least: int, seed: int) -> tuple[Array, Array, Array]:
+    """Grow a Gini tree that tells the first half of the rows, the real ones, from the second.
+
+    `X` has a row per feature. Each child keeps at least `least` real rows.
+
+    Returns
+    -------
+    splits : ndarray of shape (n_nodes, 4)
+        Each node's feature, children and side for missing values, in preorder; -1 for a leaf.
+    thresholds, real_shares : ndarray of shape (n_nodes,)
+    """
+    room, d, counter = 2 * (len(rows) // least + 1), len(X), mix(uint64(seed))
+    splits, thresholds, real_shares = np.full((room, 4), -1), np.zeros(room), np.zeros(room)
+    pool, stack, n_nodes = np.arange(d), [(0, len(rows), -1)], 0
+    while stack:
+        start, end, parent = stack.pop()
+        node, own, n_nodes = n_nodes, rows[start:end], n_nodes + 1
+        if parent >= 0:
+            splits[parent, 2] = node
+        real, x, n_real = np.empty(len(own), np.intp), np.empty(len(own)), 0
+        for i, row in enumerate(own):
+            real[i] = 2 * row < X.shape[1]
+            n_real += real[i]
+        real_shares[node], best = n_real / len(own), -1.0
+        for c in range(int(d**0.5) if 2 * least <= n_real < len(own) else 0):
+            counter += uint64(1)
+            other = c + int(mix(counter) % uint64(d - c))
+            pool[c], pool[other] = pool[other], pool[c]
+            for i, row in enumerate(own):
+                x[i] = X[pool[c], row]
+            purity, threshold, missing_left = _best_cut(x, real, n_real, least)
+            if purity > best:
+                best, thresholds[node], splits[node, 0], splits[node, 3] = (
+                    purity,
+                    threshold,
+                    pool[c],
+                    missing_left,
+                )
+        if best < 0:
+            continue
+        splits[node, 1], n_left = node + 1, 0
+        for i in range(len(own)):
+            value = X[splits[node, 0], own[i]]
+            if value <= thresholds[node] or (value != value and splits[node, 3] == 1):
+                own[i], own[n_left] = own[n_left], own[i]
+                n_left += 1
+        stack.append((start + n_left, end, node))
+        stack.append((start, start + n_left, -1))
+    return splits[:n_nodes], thresholds[:n_nodes], real_shares[:n_nodes]
+
+
+class Densities(NamedTuple):
+    """The distribution within each leaf. Arrays are by leaf and, if they have two axes, column.
+
+    Attributes
+    ----------
+    leaf_of : ndarray of shape (n_nodes,)
+        Each node's number as a leaf.
+    log_weight : ndarray
+        The logarithm of the leaf's share of the rows.
+    lower, upper, mean, sd, log_scale : ndarray
+        A quantity's truncated normal; `log_scale` is the log density at the mean.
+    offsets : ndarray of shape (n_columns + 1,)
+        Where each column's levels start in `log_shares`; a quantity has none.
+    log_shares : ndarray of shape (n_leaves, n_levels_in_all)
+        The logarithm of each level's share.
+    """
+
+    leaf_of: Array
+    log_weight: Array
+    lower: Array
+    upper: Array
+    mean: Array
+    sd: Array
+    log_scale: Array
+    offsets: Array
+    log_shares: Array
+
+
+@kernel
+def _log_weight(densities: Densities, leaf: int, x: Array) -> float:
+    total: float = densities.log_weight[leaf]
+    for j, value in enumerate(x):
+        if value != value:
+            continue
+        if densities.offsets[j + 1] > densities.offsets[j]:
+            total += (
+                densities.log_shares[leaf, densities.offsets[j] + int(value)]
+                if value >= 0
+                else -np.inf
+            )
+        elif densities.lower[leaf, j] < value <= densities.upper[leaf, j]:
+            total += (
+                densities.log_scale[leaf, j]
+                - ((value - densities.mean[leaf, j]) / densities.sd[leaf, j]) ** 2 / 2
+            )
+        else:
+            return -np.inf
+    return total
+
+
+@kernel
+def choose_leaves(
+    trees: Trees,
+    densities: Densities,
+    X: Array,
+    uniform: Array,
+    chosen: Array,
+    scratch: tuple[Array, ...],
+) -> None:
+    """Draw leaves for each row, in proportion to their weight times the density of its evidence.
+
+    NaN in `X` is no evidence. A row that no leaf matches keeps what `chosen` holds.
+    """
+    stack, matches, weights = scratch
+    for row in range(len(X)):
+        x, count, largest = X[row], 0, -np.inf
+        for root in trees.roots:
+            stack[0], depth = root, 1
+            while depth:
+                depth -= 1
+                node = trees.nodes[stack[depth]]
+                if not node["rule"]:
+                    matches[count] = densities.leaf_of[stack[depth]]
+                    weights[count] = _log_weight(densities, matches[count], x)
+                    largest = max(largest, weights[count])
+                    count += weights[count] > -np.inf
+                    continue
+                value = x[np.intp(column_of(node)) - 1]
+                for left in range(2):
+                    if value != value or left == goes_left(node, trees.left_levels, value):
+                        stack[depth] = node["children"][left]
+                        depth += 1
+        total = 0.0
+        for i in range(count):
+            total += np.exp(weights[i] - largest)
+            weights[i] = total
+        for repeat in range(len(uniform) if count else 0):
+            target, low, size = uniform[repeat, row] * total, 0, count
+            while size > 1:
+                low += size // 2 * (weights[low + size // 2 - 1] <= target)
+                size -= size // 2
+            chosen[repeat, row] = matches[low]
