@@ -8,6 +8,7 @@ error. Tests are one-sided at 5%; intervals are two-sided at 95% and are for `st
 
 import warnings
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -118,23 +119,35 @@ def refit(design: str, learner: str, seed: int) -> list[Row]:
     return rows
 
 
+@cache
+def population_auc(design: str) -> float:
+    """Return how much the best possible AUC falls without `strong`, from a million rows."""
+    rows = simulate(design, 1_000_000, np.random.default_rng(0)).data()
+    positive, weak = rows["y"] > 0, 0.15 * rows["weak"]
+    full, reduced = (
+        stats.rankdata(score + weak)[positive].mean() / (~positive).sum()
+        for score in (rows["strong"], correlation(design) * rows["null"])
+    )
+    return full - reduced
+
+
 def auc(design: str, learner: str, seed: int) -> list[Row]:
     """`influence` for the AUC of classifying the sign of the target."""
-    rng = np.random.default_rng(seed)
-    task, fresh = simulate(design, N, rng), simulate(design, 200_000, rng).data()
-    frame = task.backend.frame
-    classes = xp.as_task_classif(frame.assign(y=frame["y"] > 0), "y")
-    classes.set_col_roles("unit", roles="group" if design == "clustered" else [])
-    best = [
-        fresh["strong"] + 0.15 * fresh["weak"],
-        correlation(design) * fresh["null"] + 0.15 * fresh["weak"],
-    ]
-    positive = fresh["y"] > 0
-    full, reduced = (stats.rankdata(score)[positive].mean() / (~positive).sum() for score in best)
+    frame = simulate(design, N, np.random.default_rng(seed)).backend.frame
+    task = xp.as_task_classif(frame.assign(y=frame["y"] > 0), "y")
+    task.set_col_roles("unit", roles="group" if design == "clustered" else [])
     forest = xp.lrn("classif.ranger", num_trees=20, mtry=2)
-    fitted = xp.lrn("classif.log_reg") if learner == "linear" else forest
-    loco = xp.LOCO(classes, fitted, "classif.auc", 5, ASSESSED, random_state=seed).compute()
-    return [judge(loco, "LOCO influence, classif.auc", True, full - reduced, ci_method="influence")]
+    chosen = xp.lrn("classif.log_reg") if learner == "linear" else forest
+    loco = xp.LOCO(task, chosen, "classif.auc", 5, ASSESSED, random_state=seed).compute()
+    name, truth = "LOCO influence, classif.auc", population_auc(design)
+    return [judge(loco, name, True, truth, ci_method="influence")]
+
+
+def spvim(design: str, learner: str, seed: int) -> list[Row]:
+    """`influence` for SPVIM. A correlated `null` has a Shapley value, so it is left out."""
+    task = simulate(design, N, np.random.default_rng(seed)).select(ASSESSED)
+    method = xp.SPVIM(task, LEARNERS[learner](), resampling=5, random_state=seed).compute()
+    return [judge(method, "SPVIM influence, regr.mse", True, 1.0, ci_method="influence")]
 
 
 def cpi(design: str, learner: str, seed: int) -> list[Row]:
@@ -211,12 +224,13 @@ def summarise(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
 
 def main() -> None:
     """Run the study."""
-    parts = {part.__name__: part for part in (iterations, refit, auc, cpi)}
+    parts = {part.__name__: part for part in (iterations, refit, auc, spvim, cpi)}
     study = Study("calibration", __doc__, parts)
     for name in study.parts:
         learners = list(LEARNERS)[: 3 if name == "refit" else 2]
-        count = (200 if name == "iterations" else 400) if study.full else 20
-        rows = study.run(parts[name], grid(design=DESIGNS, learner=learners, seed=range(count)))
+        designs = DESIGNS[::2] if name == "spvim" else DESIGNS
+        count = (400 if name in ("refit", "cpi") else 200) if study.full else 20
+        rows = study.run(parts[name], grid(design=designs, learner=learners, seed=range(count)))
         table, verdict = summarise(rows)
         settings = f"Percent ± Monte Carlo error over {count} data sets per row.{verdict}"
         study.report(f"calibration-{name}", table, settings)

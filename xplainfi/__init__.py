@@ -40,11 +40,15 @@ from xplainfi.core.task import Task
 from xplainfi.core.task_generator import TaskGenerator
 from xplainfi.core.task_types import TaskClassif, TaskRegr, as_task_classif, as_task_regr
 from xplainfi.methods.cfi import CFI, RFI
+from xplainfi.methods.conditional_sage import ConditionalSAGE
 from xplainfi.methods.groups import check_groups
+from xplainfi.methods.marginal_sage import MarginalSAGE
 from xplainfi.methods.method import FeatureImportanceMethod
 from xplainfi.methods.perturbation import PerturbationImportance
 from xplainfi.methods.pfi import PFI
 from xplainfi.methods.plot_comparison import plot_comparison
+from xplainfi.methods.sage import SAGE
+from xplainfi.methods.spvim import SPVIM
 from xplainfi.methods.wvim import LOCO, WVIM, wvim_design_matrix
 from xplainfi.samplers.arf import ConditionalARFSampler
 from xplainfi.samplers.conditional import ConditionalSampler
@@ -77,6 +81,8 @@ __all__ = [
     "LOCO",
     "PFI",
     "RFI",
+    "SAGE",
+    "SPVIM",
     "WVIM",
     "AutoTuner",
     "BenchmarkResult",
@@ -90,6 +96,7 @@ __all__ = [
     "ConditionalInferenceTreeRegressor",
     "ConditionalKNNSampler",
     "ConditionalResidualSampler",
+    "ConditionalSAGE",
     "ConditionalSampler",
     "Draws",
     "FeatureImportanceMethod",
@@ -101,6 +108,7 @@ __all__ = [
     "Learner",
     "MarginalPermutationSampler",
     "MarginalReferenceSampler",
+    "MarginalSAGE",
     "MarginalSampler",
     "Measure",
     "ModelError",

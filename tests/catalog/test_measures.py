@@ -100,7 +100,8 @@ def test_influence_is_the_derivative_with_respect_to_a_rows_weight(key):
         measure.scores(evolve(truth, weights=weights + step), output) for step in 1e-6 * np.eye(40)
     ]
     slopes = (np.transpose(nudged) - score) / 1e-6 * weights.sum()
-    found = measure.linearised(evolve(truth, weights=weights), output)
+    weighted = evolve(truth, weights=weights)
+    found = measure.pooled(weighted, measure.linearised(weighted, output))
     np.testing.assert_allclose(found - score, slopes, atol=1e-5)
 
 

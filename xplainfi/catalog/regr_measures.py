@@ -84,12 +84,12 @@ def _rsq(truth: Truth, x: Array) -> Array:
     return _defined(1 - truth.mean(_squared(truth, x)) / spread)
 
 
-def _rsq_linearised(truth: Truth, x: Array) -> Array:
-    errors, deviations = _squared(truth, x), _squared(truth, truth.mean(truth.values))
-    unexplained = 1 - _rsq(truth, x)[:, None]
-    return np.asarray(
-        1 - unexplained - (errors - unexplained * deviations) / truth.mean(deviations)
-    )
+def _rsq_influence(truth: Truth, errors: Array) -> Array:
+    # In a single fold the variance is too noisy, which would bias the ratio.
+    deviations = _squared(truth, truth.mean(truth.values))
+    variance = truth.mean(deviations)
+    unexplained = truth.mean(errors)[:, None] / variance
+    return np.asarray(1 - unexplained - (errors - unexplained * deviations) / variance)
 
 
 def _rqr(truth: Truth, x: Array, alpha: float) -> Array:
@@ -135,7 +135,8 @@ add_measure(
     False,
     (-inf, 1),
     score=_rsq,
-    linearised=_rsq_linearised,
+    linearised=_squared,
+    pooled=_rsq_influence,
     properties=_WEIGHTS,
 )
 add_measure("regr.rqr", "R squared for a quantile", False, (-inf, 1), score=_rqr, params=_QUANTILE)

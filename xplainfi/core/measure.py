@@ -35,6 +35,9 @@ class Measure(Described):
     linearised : callable, optional
         For a score that is not a mean loss: returns, per repeat and row, the score plus the row's
         influence on it. This enables ``ci_method="influence"``.
+    pooled : callable, optional
+        If the influence is better worked out on the rows of all folds together, `linearised`
+        returns what that needs of each row, and ``pooled(truth, values)`` finishes it.
     minimize : bool or None
         Whether smaller is better; None if neither direction is.
     range : tuple of float
@@ -67,6 +70,7 @@ class Measure(Described):
         loss: Callable[..., Array] | None = None,
         score: Callable[..., Array] | None = None,
         linearised: Callable[..., Array] | None = None,
+        pooled: Callable[[Truth, Array], Array] | None = None,
         minimize: bool | None = True,
         range: tuple[float, float] = (-np.inf, np.inf),
         predict_type: str = "response",
@@ -90,6 +94,7 @@ class Measure(Described):
         self.use_weights = "use"
         self._loss = loss
         self._score = score
+        self._pooled = pooled
         self._linearised = loss if score is None else linearised
 
     @property
@@ -173,6 +178,11 @@ class Measure(Described):
                 "such as 'regr.mse' or 'classif.logloss', or 'regr.rsq' or 'classif.auc'."
             )
         return self._call(self._linearised, self.view(truth), output)
+
+    def pooled(self, truth: Truth, values: Array) -> Array:
+        """Finish the results of `linearised`, once they are pooled over the folds."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return values if self._pooled is None else self._pooled(self.view(truth), values)
 
     def _call(self, hook: Callable[..., Array], truth: Truth, output: Output) -> Array:
         if self.predict_type not in output.kinds:

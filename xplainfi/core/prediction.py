@@ -70,9 +70,7 @@ class Prediction(Described):
         return self.outcomes.labelled(self._response()).copy()
 
     def _response(self) -> Array:
-        if self.output.response is not None:
-            return np.asarray(self.output.response[0])
-        return np.asarray(self.output["prob"][0].argmax(axis=-1))
+        return np.asarray(self.output.with_response()["response"][0])
 
     @property
     def prob(self) -> pd.DataFrame | None:
@@ -99,18 +97,15 @@ class Prediction(Described):
             raise InputError("The new data had no target column, so there is nothing to score.")
         return as_measures(measures, self.outcomes, self.output.kinds[-1])
 
-    def _complete(self) -> Output:
-        return Output(self._response()[None], self.output.prob)
-
     def score(self, measures: Any = None) -> Any:
         """Return the score: a number for one measure, a series by id for a list of them."""
-        output = self._complete()
+        output = self.output.with_response()
         scores = {m.id: float(m.scores(self.outcomes, output)[0]) for m in self.measures(measures)}
         return one_or_many(measures, scores)
 
     def obs_loss(self, measures: Any = None) -> pd.DataFrame:
         """Return the predictions with a column of row-wise losses per measure."""
-        output = self._complete()
+        output = self.output.with_response()
         losses = {m.id: m.losses(self.outcomes, output)[0] for m in self.measures(measures)}
         return self.to_frame().assign(**losses)
 

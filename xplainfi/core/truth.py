@@ -93,9 +93,20 @@ class Output:
         """Which of "response" and "prob" are there."""
         return [kind for kind in ("response", "prob") if getattr(self, kind) is not None]
 
+    @property
+    def numbers(self) -> Array:
+        """What can be averaged, by repeat, row and output: the probabilities, or the response."""
+        return self["response"][..., None] if self.prob is None else self.prob
+
     def __getitem__(self, kind: str) -> Array:
         array: Array = getattr(self, kind)
         return array
+
+    def with_response(self) -> "Output":
+        """Add the first most probable class, if there are only probabilities."""
+        return (
+            self if self.response is not None else Output(self["prob"].argmax(axis=-1), self.prob)
+        )
 
     def part(self, repeats: slice = slice(None), rows: slice | Array = slice(None)) -> "Output":
         """Return some repeats and rows."""

@@ -14,6 +14,7 @@ from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.learner import Learner
 from xplainfi.core.measure import Measure
+from xplainfi.core.model import Model
 from xplainfi.core.registry import mlr_learners
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
@@ -43,6 +44,8 @@ class Setup:
         How many perturbed rows are predicted in all.
     batch_size, store_models, store_rows, fast_paths, debug
         The arguments and options of these names.
+    averaged : bool
+        Whether predictions are averaged, so that a classifier need give only probabilities.
     """
 
     task: Task
@@ -58,6 +61,7 @@ class Setup:
     store_rows: bool
     fast_paths: Any
     debug: bool
+    averaged: bool = False
 
 
 class Fold:
@@ -112,13 +116,20 @@ class Fold:
         """Return the evaluator that calls a trained learner's model on the test rows."""
         model = learner.model_for(self.setup.task)
         kinds = {measure.predict_type for measure in self.setup.measures}
-        if model.response_from_prob:
+        if self.setup.averaged:
+            kinds = {learner.predict_type}
+        elif model.response_from_prob:
             kinds.add(learner.predict_type)
         return BlackBox(model, self.table, kinds, self.setup.batch_size)
 
     @cached_property
     def _own_black_box(self) -> BlackBox:
         return self.black_box(self.learner)
+
+    @property
+    def model(self) -> Model:
+        """The iteration's model."""
+        return self._own_black_box.model
 
     @cached_property
     def evaluator(self) -> Evaluator:
@@ -131,13 +142,15 @@ class Fold:
     def truth(self) -> Truth:
         """The test rows' outcomes, with any classes that only the model knows."""
         outcomes = self.setup.task.outcomes(self.test_rows)
-        return evolve(outcomes, classes=self._own_black_box.model.classes)
+        return evolve(outcomes, classes=self.model.classes)
 
     @cached_property
     def baseline(self) -> Output:
         """The predictions for the test rows as they are."""
         with self.blame("Predicting the test rows"):
-            return self.evaluator.baseline
+            output = self.evaluator.baseline
+        # Averaged probabilities decide their class this way, so the baseline's must too.
+        return output.with_response() if self.setup.averaged else output
 
     def scores(self, output: Output) -> Array:
         """Return the scores by measure and repeat."""

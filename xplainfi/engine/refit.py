@@ -44,7 +44,12 @@ class Refit:
             )
             for repeat in range(self.n_repeats):
                 with fold.blame(f"Refitting {what}"):
-                    tally.add(fold.black_box(fold.train(subset, repeat)).baseline)
+                    known = subset == fold.setup.features and not repeat
+                    tally.add(
+                        fold.baseline
+                        if known
+                        else fold.black_box(fold.train(subset, repeat)).baseline
+                    )
                 advance(1 / self.n_repeats)
             outcomes.append(tally.outcome())
         return outcomes

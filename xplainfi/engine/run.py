@@ -14,6 +14,7 @@ from xplainfi.core.resample import Iteration, ResampleResult
 from xplainfi.engine.fold import Fold, Setup
 
 T = TypeVar("T")
+U = TypeVar("U")
 T_co = TypeVar("T_co", covariant=True)
 Advance = Callable[[float], Any]
 
@@ -33,23 +34,44 @@ class Run(Generic[T]):
 
     Attributes
     ----------
-    resample_result : ResampleResult
+    iterations : list of Iteration
         The unperturbed predictions, and the models.
     baseline : ndarray of shape (n_measures, n_iterations)
         Their scores.
     outcomes : list of list
         What the intervention returned, by iteration and request.
-    evaluator : str
-        The name of the evaluator that ran.
+    evaluators : set of str
+        The names of the evaluators that ran.
     setup : Setup
         What was run.
     """
 
-    resample_result: ResampleResult
+    iterations: list[Iteration]
     baseline: Array
     outcomes: list[list[T]]
-    evaluator: str
+    evaluators: set[str]
     setup: Setup
+
+    def with_outcomes(self, outcomes: list[list[U]]) -> "Run[U]":
+        """Return the run with other outcomes."""
+        return Run(self.iterations, self.baseline, outcomes, self.evaluators, self.setup)
+
+    @classmethod
+    def join(cls, runs: Sequence["Run[T]"]) -> "Run[T]":
+        """Put runs on consecutive iterations together."""
+        return cls(
+            [iteration for each in runs for iteration in each.iterations],
+            np.hstack([each.baseline for each in runs]),
+            [outcomes for each in runs for outcomes in each.outcomes],
+            {name for each in runs for name in each.evaluators},
+            runs[0].setup,
+        )
+
+    @property
+    def resample_result(self) -> ResampleResult:
+        """The iterations, as `resample` would return them."""
+        setup = self.setup
+        return ResampleResult(setup.task, setup.learner, setup.resampling, self.iterations)
 
 
 @frozen(eq=False)
@@ -92,47 +114,45 @@ def _work(
     )
 
 
-def run(setup: Setup, intervention: Intervention[T], n_jobs: int | None, label: str) -> Run[T]:
-    """Carry out every request of an intervention in every iteration.
+def run(
+    setup: Setup,
+    intervention: Intervention[T],
+    n_jobs: int | None,
+    label: str,
+    iterations: range | None = None,
+) -> Run[T]:
+    """Carry out every request of an intervention in every iteration, or in some.
 
     A job is a whole iteration, so that a model never leaves the worker that trained it. Only the
     last iterations, which would leave workers idle, are trained first and then shared out.
     """
-    n_iterations, requests, workers = (
-        len(setup.resampling),
-        range(len(intervention)),
-        count_workers(n_jobs),
-    )
-    n_whole = n_iterations - (n_iterations % workers if len(requests) > 1 else 0)
+    iterations = range(len(setup.resampling)) if iterations is None else iterations
+    requests, workers, here = range(len(intervention)), count_workers(n_jobs), runs_here(n_jobs)
+    shared = iterations[len(iterations) - len(iterations) % workers :] if len(requests) > 1 else ()
+    shares = [part.tolist() for part in np.array_split(requests, min(workers, len(requests)))]
     trained: dict[int, Learner] = {}
-    done = []
-    with progress_bar(n_iterations * len(requests), label) as bar:
-        if n_whole < n_iterations and not setup.learner.is_trained:
-            last = range(n_whole, n_iterations)
-            trained |= zip(last, run_jobs(_train, [(setup, i) for i in last], n_jobs), strict=True)
-        shares = [part.tolist() for part in np.array_split(requests, min(workers, len(requests)))]
-        here = runs_here(n_jobs)
+    done: dict[int, list[_Done[T]]] = {i: [] for i in iterations}
+    with progress_bar(len(iterations) * len(requests), label) as bar:
+        if shared and not setup.learner.is_trained:
+            trained |= zip(
+                shared, run_jobs(_train, [(setup, i) for i in shared], n_jobs), strict=True
+            )
         jobs = [
             (setup, intervention, i, trained.get(i), part, bar.update if here else _ignore)
-            for i in range(n_iterations)
-            for part in ([requests] if i < n_whole else shares)
+            for i in iterations
+            for part in (shares if i in shared else [requests])
         ]
         for result in run_jobs(_work, jobs, n_jobs):
-            done.append(result)
+            done[result.iteration].append(result)
             bar.update(0 if here else len(result.outcomes))
-    outcomes: list[list[T]] = [[] for _ in range(n_iterations)]
-    for result in done:
-        outcomes[result.iteration] += result.outcomes
-    first = list({result.iteration: result for result in done}.values())
     kept = trained if setup.store_models else {}
-    iterations = [
-        Iteration(result.learner or kept.get(result.iteration, setup.learner), result.prediction)
-        for result in first
-    ]
     return Run(
-        ResampleResult(setup.task, setup.learner, setup.resampling, iterations),
-        np.column_stack([result.baseline for result in first]),
-        outcomes,
-        " and ".join(sorted({result.evaluator for result in done})),
+        [
+            Iteration(first.learner or kept.get(i, setup.learner), first.prediction)
+            for i, (first, *_) in done.items()
+        ],
+        np.column_stack([first.baseline for first, *_ in done.values()]),
+        [[outcome for part in parts for outcome in part.outcomes] for parts in done.values()],
+        {part.evaluator for parts in done.values() for part in parts},
         setup,
     )

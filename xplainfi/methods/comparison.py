@@ -12,7 +12,7 @@ from xplainfi.core.measure import Measure
 from xplainfi.core.prediction import Prediction
 from xplainfi.core.truth import Output
 from xplainfi.inference.estimates import Estimates
-from xplainfi.methods.method import FeatureImportanceMethod
+from xplainfi.methods.method import FeatureImportanceMethod, warn_undefined
 from xplainfi.methods.row_evidence import check_row_tests, collect_evidence
 from xplainfi.methods.row_tests import infer_from_rows
 from xplainfi.methods.summary import Asked, mean_of_defined
@@ -24,9 +24,6 @@ _MOST_TABLE_ROWS = 2**27
 
 class ComparisonMethod(FeatureImportanceMethod):
     """The part that perturbation and refit methods share."""
-
-    def _count_test_rows(self) -> int:
-        return sum(len(self.resampling.test_set(i)) for i in range(len(self.resampling)))
 
     def _stores_rows(self, store_rows: bool | None, n_predictions: int) -> bool:
         width = 1 + self.task.n_classes * (self.learner.predict_type == "prob")
@@ -55,11 +52,7 @@ class ComparisonMethod(FeatureImportanceMethod):
         measure = run.setup.measures[number]
         post = np.array([[outcome.scores[number] for outcome in row] for row in run.outcomes])
         post, baseline = np.broadcast_arrays(post.swapaxes(0, 1), run.baseline[number][:, None])
-        if np.isnan(post).any() or np.isnan(baseline).any():
-            warn(
-                f"{measure.id!r} is undefined for some test sets, for example where a class is "
-                "missing; means leave these out. Stratify the task, or use larger test sets."
-            )
+        warn_undefined(post + baseline, measure)
         return baseline, post, self._compare(baseline, post, relation, measure)
 
     def _by_iteration(self, relation: str, measure: int) -> Array:

@@ -3,6 +3,7 @@
 from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+import numpy as np
 import pandas as pd
 from attrs import evolve
 
@@ -30,6 +31,15 @@ from xplainfi.plotting.importance import plot_bars
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+
+def warn_undefined(scores: Array, measure: Measure) -> None:
+    """Warn if some scores are NaN."""
+    if np.isnan(scores).any():
+        warn(
+            f"{measure.id!r} is undefined for some test sets, for example where a class is "
+            "missing; means leave these out. Stratify the task, or use larger test sets."
+        )
 
 
 class FeatureImportanceMethod(Described):
@@ -77,6 +87,8 @@ class FeatureImportanceMethod(Described):
     ci_methods: ClassVar[tuple[str, ...]] = ("none", "raw", "nadeau_bengio", "quantile")
     #: Whether the method trains models of its own, and so has no use for a trained one.
     refits: ClassVar[bool] = False
+    #: Whether it averages predictions, which for classes must be probabilities.
+    averages_predictions: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -108,6 +120,8 @@ class FeatureImportanceMethod(Described):
                     f"{self.learner.id!r} is refitted from its settings."
                 )
             self.learner.reset()
+        if self.averages_predictions and truth.n_classes:
+            self.learner.predict_type = "prob"
         self.measures = as_measures(measure, truth, self.learner.predict_type)
         for each in self.measures:
             if each.minimize is None:
@@ -145,6 +159,9 @@ class FeatureImportanceMethod(Described):
         return {
             name: sorted(group, key=position.__getitem__) for name, group in self.groups.items()
         }
+
+    def _count_test_rows(self) -> int:
+        return sum(len(self.resampling.test_set(i)) for i in range(len(self.resampling)))
 
     def _values(self, **overrides: Any) -> dict[str, Any]:
         """Return the parameters in force for one call; None leaves one as it is."""
@@ -209,7 +226,7 @@ class FeatureImportanceMethod(Described):
     @property
     def evaluator(self) -> str:
         """Which evaluator ran: "black box", "linear" or "tree ensemble"."""
-        return self._result().evaluator
+        return " and ".join(sorted(self._result().evaluators))
 
     def _measure_number(self, measure: Measure | str | None) -> int:
         ids = [each.id for each in self._result().setup.measures]

@@ -91,6 +91,11 @@ def collect_evidence(
     if (times == 0).any():
         warn(f"{measure.id!r} is undefined on some test sets; their rows are left out.")
     base, change = (np.compress(keep, part, axis=1) / times[keep] for part in (base, change))
+    if not measure.is_mean_loss:
+        base, post = (
+            measure.pooled(truth.take(np.flatnonzero(keep)), part) for part in (base, base + change)
+        )
+        change = post - base
     return Evidence(
         change if worse_is_post else -change,
         base if worse_is_post else base + change,

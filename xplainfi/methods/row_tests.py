@@ -91,6 +91,11 @@ def _with_split_test(
         )
         for values, rows in ((evidence.bottom + evidence.gain, half), (evidence.bottom, ~half))
     )
+    first = evolve(
+        first,
+        extra_variance=evidence.sampler_variance
+        * (first.bottom.sum() / evidence.weights.sum()) ** 2,
+    )
     test = two_sample_t_test(first, second, asked.question)
     return evolve(estimates, statistic=test.statistic, p_value=test.p_value)
 

@@ -349,3 +349,9 @@ class ConditionalInferenceForestRegressor(ConditionalInferenceTreeRegressor):
     max_features: str | int | float | None = "sqrt"
     honesty: bool = True
     n_jobs: int | None = None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # A node that draws no useful feature is a leaf, so with few of them predictions shrink.
+        tags.regressor_tags.poor_score = True
+        return tags

@@ -220,6 +220,8 @@ class CTree:
         if node.n < settings["minsplit"] or node.depth == settings["maxdepth"]:
             return None
         statistics, df = node_tests(X, self._n_levels, H, weights, rows)
+        if not df.any():
+            return None
         node.statistics = np.where(df > 0, statistics, np.nan)
         with np.errstate(divide="ignore"):
             criterion = np.count_nonzero(df) * np.log1p(-chdtrc(df, node.statistics))

@@ -103,6 +103,15 @@ def _draw_below(typing: Any, picks: Any, offset: Any, bits: Any, limit: Any) -> 
     return types.void(picks, types.intp, types.uint64, types.intp), generate
 
 
+def _count_bits(typing: Any, word: Any) -> Any:
+    """Return the number of bits that are set."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.uint64(types.uint64), generate
+
+
 def _prefetch(typing: Any, array: Any, index: Any) -> Any:
     """Start to bring an element of a flat array into the cache. Any index is safe."""
 
@@ -120,6 +129,7 @@ def _prefetch(typing: Any, array: Any, index: Any) -> Any:
 
 count_down = intrinsic(_count_down)
 draw_below = intrinsic(_draw_below)
+count_bits = intrinsic(_count_bits)
 prefetch = intrinsic(_prefetch)
 at_most = intrinsic(_at_most)
 add_where = intrinsic(_add_where)

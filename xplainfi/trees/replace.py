@@ -17,9 +17,9 @@ from numpy import uint64
 
 from xplainfi.base.types import Array
 from xplainfi.trees.jit import inlined, kernel
-from xplainfi.trees.lanes import LANES, add_where, aligned, at_most, prefetch
-from xplainfi.trees.nodes import MISSING_LEFT, ON_LEVELS, Trees
-from xplainfi.trees.routing import column_of, goes_left
+from xplainfi.trees.lanes import LANES, aligned, prefetch
+from xplainfi.trees.nodes import Trees
+from xplainfi.trees.routing import add_lanes, column_of, goes_left, lanes_left
 
 #: The most draws per row, and the most units, that one call takes.
 MOST_DRAWS = MOST_UNITS = 64
@@ -35,27 +35,6 @@ def _child(nodes: Array, node: np.void, left: bool) -> uint64:
     child = uint64(node["children"][uint64(left)])
     prefetch(nodes, child)
     return child
-
-
-@inlined
-def _draws_left(
-    node: np.void, left_levels: Array, draws: Array, missing: Array, at: int, lanes: int
-) -> uint64:
-    """Return the mask of the draws of one row and column that go left."""
-    mask = uint64(0)
-    if node["rule"] & ON_LEVELS:
-        for lane in range(lanes):
-            mask |= uint64(goes_left(node, left_levels, draws[at * lanes + lane])) << uint64(lane)
-        return mask
-    for lane in range(0, lanes, LANES):
-        mask |= at_most(draws, at * lanes + lane, node["threshold"]) << uint64(lane)
-    return uint64(mask | missing[uint64(at)] * uint64(node["rule"] & MISSING_LEFT))
-
-
-@inlined
-def _add_leaf(sums: Array, at: int, lanes: int, mask: uint64, value: float) -> None:
-    for lane in range(0, lanes, LANES):
-        add_where(sums, at * lanes + lane, mask >> uint64(lane), value)
 
 
 @kernel
@@ -111,7 +90,7 @@ def _add_trees(
                         value = values[word & _NODE, k]
                         for pair in range(row * n_units, (row + 1) * n_units):
                             at = pair * n_outputs + outputs[tree] + k
-                            _add_leaf(sums, at, lanes, staying[uint64(pair)], value)
+                            add_lanes(sums, at, lanes, staying[uint64(pair)], value)
                     continue
                 column = column_of(node)
                 left = goes_left(node, left_levels, X[uint64(row), column])
@@ -120,7 +99,7 @@ def _add_trees(
                 unit = unit_of[column]
                 if unit >= 0:
                     at = row * n_slots + slot_of[column]
-                    to_left = _draws_left(node, left_levels, draws, missing, at, lanes)
+                    to_left = lanes_left(node, left_levels, draws, missing, at, lanes)
                     place = uint64(row * n_units + unit)
                     leaving = staying[place] & (to_left ^ (uint64(0) - uint64(left)))
                     staying[place] ^= leaving
@@ -148,7 +127,7 @@ def _add_trees(
                 word = splitting[i]
                 node, number = nodes[word & _NODE], word >> _MASK_SHIFT & _MASK
                 at = np.intp(word >> _ROW_SHIFT & _ROW) * n_slots + slot_of[column_of(node)]
-                to_left = masks[number] & _draws_left(node, left_levels, draws, missing, at, lanes)
+                to_left = masks[number] & lanes_left(node, left_levels, draws, missing, at, lanes)
                 to_right = masks[number] ^ to_left
                 # The detour goes on with one side, and a new one starts if both have draws.
                 both = uint64((to_left != 0) & (to_right != 0))
@@ -164,7 +143,7 @@ def _add_trees(
                 word = arrived[i]
                 pair = np.intp(word >> _ROW_SHIFT & _ROW) * n_units + np.intp(word >> _UNIT_SHIFT)
                 mask, value = masks[word >> _MASK_SHIFT & _MASK], values[word & _NODE, k]
-                _add_leaf(sums, pair * n_outputs + outputs[tree] + k, lanes, mask, value)
+                add_lanes(sums, pair * n_outputs + outputs[tree] + k, lanes, mask, value)
 
 
 def replace(

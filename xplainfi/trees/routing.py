@@ -5,6 +5,7 @@ from numpy import uint64
 
 from xplainfi.base.types import Array
 from xplainfi.trees.jit import inlined, kernel
+from xplainfi.trees.lanes import LANES, add_where, at_most
 from xplainfi.trees.nodes import COLUMN_SHIFT, MISSING_LEFT, ON_LEVELS, Trees
 
 
@@ -23,6 +24,28 @@ def goes_left(node: np.void, left_levels: Array, value: float) -> bool:
 def column_of(node: np.void) -> uint64:
     """Return the column of a split plus one, and 0 for a leaf."""
     return uint64(node["rule"] >> COLUMN_SHIFT)
+
+
+@inlined
+def lanes_left(
+    node: np.void, left_levels: Array, draws: Array, missing: Array, at: int, lanes: int
+) -> uint64:
+    """Return the mask of the values in group `at` that go left; `missing` marks the NaN."""
+    mask = uint64(0)
+    if node["rule"] & ON_LEVELS:
+        for lane in range(lanes):
+            mask |= uint64(goes_left(node, left_levels, draws[at * lanes + lane])) << uint64(lane)
+        return mask
+    for lane in range(0, lanes, LANES):
+        mask |= at_most(draws, at * lanes + lane, node["threshold"]) << uint64(lane)
+    return uint64(mask | missing[uint64(at)] * uint64(node["rule"] & MISSING_LEFT))
+
+
+@inlined
+def add_lanes(sums: Array, at: int, lanes: int, mask: uint64, value: float) -> None:
+    """Add a value to the sums in group `at` whose bits are set."""
+    for lane in range(0, lanes, LANES):
+        add_where(sums, at * lanes + lane, mask >> uint64(lane), value)
 
 
 @kernel

@@ -10,6 +10,7 @@ from xplainfi.base.table import Draws, Table, as_frame
 from xplainfi.base.types import Array, Column, Name
 from xplainfi.core.model import Model
 from xplainfi.core.truth import Output
+from xplainfi.engine.evaluators.coalitions import Coalitions
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 32_768, 256, 2**22
 _ALL = slice(None)
@@ -88,6 +89,44 @@ class BlackBox:
             )
             for start, end, mask in zip([0, *ends], ends, changed, strict=False)
         ]
+
+    def marginalise(self, coalitions: Coalitions) -> Array:
+        """Return the mean predictions; the rows that this takes are built batch by batch."""
+        reference, n, names = coalitions.reference, len(self.table), self.model.features
+        size, own = len(reference), self.baseline.numbers[0]
+        means = np.empty((len(coalitions), n if coalitions.rows is None else 1, own.shape[1]))
+        pieces: list[Piece] = []
+        targets: list[Array] = []
+
+        def flush() -> None:
+            predicted = self.predict(pieces).numbers[0].reshape(-1, size, own.shape[1]).mean(axis=1)
+            ends = np.cumsum([len(rows) // size for rows, _, _ in pieces])
+            for target, found in zip(targets, np.split(predicted, ends), strict=False):
+                target[...] = found
+            pieces.clear()
+            targets.clear()
+
+        step, waiting = max(1, self.batch_size // size), 0
+        for c, absent in enumerate(coalitions.absent):
+            rows, pool = (
+                coalitions.test_rows(c, n),
+                {names[j]: reference[names[j]] for j in np.flatnonzero(absent)},
+            )
+            if not pool:
+                means[c] = own[rows]
+                continue
+            # With every feature absent, one test row is as good as another.
+            for start in [0] if absent.all() else range(0, len(rows), step):
+                some = rows[:1] if absent.all() else rows[start : start + step]
+                if pieces and waiting + len(some) > step:
+                    flush()
+                    waiting = 0
+                pieces.append((some.repeat(size), pool, np.tile(np.arange(size), len(some))))
+                targets.append(means[c] if absent.all() else means[c, start : start + step])
+                waiting += len(some)
+        if pieces:
+            flush()
+        return means
 
     def predict(self, pieces: Sequence[Piece]) -> Output:
         """Return the model's own predictions for the pieces' rows, end to end, as one repeat."""

@@ -11,7 +11,7 @@ from scipy.sparse import issparse
 
 from xplainfi.base.columns import as_floats, column_values, level_codes
 from xplainfi.base.frames import read_frame
-from xplainfi.base.table import Draws
+from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Column, Name
 from xplainfi.core.estimator_facts import class_key
 from xplainfi.core.resampling import members
@@ -45,6 +45,7 @@ class Design:
     def __init__(self, black_box: BlackBox, steps: list[Any]) -> None:
         self._black_box, self._steps = black_box, steps
         self.reading = Reading()
+        self._other: tuple[Table | None, Array] = None, np.zeros(0)
         n_features = len(black_box.position)
         self.owners = sources(steps, n_features)
         if (len(self.owners) - n_features) * len(black_box.table) > _MOST_ADDED_CELLS:
@@ -100,6 +101,13 @@ class Design:
             return self._numbers(self.transform(table.frame))
         rows = np.arange(len(table))
         return self.encode([(rows, {}, rows)])
+
+    def of(self, table: Table) -> Array:
+        """Return the matrix of other rows, such as reference rows."""
+        if table is not self._other[0]:
+            pool, rows = {name: table[name] for name in self.blocks}, np.arange(len(table))
+            self._other = table, self.encode([(np.zeros_like(rows), pool, rows)])
+        return self._other[1]
 
     @cached_property
     def _direct(self) -> bool:

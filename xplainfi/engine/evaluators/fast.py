@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from xplainfi.base.types import Array
 from xplainfi.core.model import check_finite
 from xplainfi.core.truth import Output
 from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.evaluators.design import Design
 
 _PROBE_ROWS = 32
+#: The sizes of the blocks of test rows without and with a link, and of reference rows.
+_ROWS, _PAIRED_ROWS, _REFERENCES = 2048, 256, 128
 
 
 def apply_link(raw: Array, link: str) -> Array:
@@ -87,6 +91,44 @@ class FastEvaluator:
         columns = [self.design.columns(list(drawn.pool)) for drawn in draws]
         raws = self._raw_replaced(columns, self.design.pools(draws), [d.index for d in draws])
         return [self._output(raw, drawn) for raw, drawn in zip(raws, draws, strict=True)]
+
+    def _raw_pairs(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        """Return raw outputs by output, coalition, row and reference row.
+
+        `absent` marks columns of the design. If `paired`, coalition c is only for row c.
+        """
+        raise NotImplementedError
+
+    def _raw_totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        """Return the sums of `_raw_pairs` over the reference rows, without making that array."""
+        raise NotImplementedError
+
+    def marginalise(self, coalitions: Coalitions) -> Array:
+        """Return the mean predictions, in blocks that fit in the cache."""
+        X, reference = self.design.X, self.design.of(coalitions.reference)
+        absent, paired = coalitions.absent[:, self.design.owners], coalitions.rows is not None
+        # Behind a link, the mean must be taken after it.
+        linked = self.link not in ("identity", "shares")
+        n_rows = max(64, _PAIRED_ROWS // len(self.raw_baseline) // 64 * 64) if linked else _ROWS
+        n_coalitions, blocks = 64 if paired or linked else len(absent), []
+        for start in range(0, len(absent), n_coalitions):
+            some, parts = slice(start, start + n_coalitions), []
+            rows = X if coalitions.rows is None else X[coalitions.rows[some]]
+            for first in range(0, len(rows), n_rows):
+                total: Any = 0.0
+                for chunk in np.array_split(reference, -(-len(reference) // _REFERENCES)):
+                    arguments = rows[first : first + n_rows], chunk, absent[some], paired
+                    if linked:
+                        total += apply_link(self._raw_pairs(*arguments), self.link).sum(
+                            axis=-1, dtype=float
+                        )
+                    else:
+                        total += self._raw_totals(*arguments)
+                parts.append(total / len(reference))
+            blocks.append(np.concatenate(parts, axis=2))
+        means, model = np.concatenate(blocks, axis=1), self.black_box.model
+        check_finite(means)
+        return means[0, ..., None] if model.classes is None else model.arrange(means)
 
     def _output(self, raw: Array, draws: Draws) -> Output:
         model, kinds = self.black_box.model, self.black_box.kinds

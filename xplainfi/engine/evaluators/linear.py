@@ -73,3 +73,19 @@ class LinearEvaluator(FastEvaluator):
             raw += self.raw_baseline[:, None]
             raws.append(raw)
         return raws
+
+    def _parts(self, X: Array, marked: Array, paired: bool) -> Array:
+        """Return what the marked columns add, by output, coalition and row."""
+        products = np.rint(self._coefficients[:, :, None] * X.T) * self._grid
+        if paired:
+            return np.asarray(np.einsum("kjc,cj->kc", products, marked)[..., None])
+        return np.asarray(marked.astype(float) @ products)
+
+    def _raw_pairs(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        present = self._parts(X, ~absent, paired) + self._intercepts[:, None, None]
+        return np.asarray(present[..., None] + self._parts(reference, absent, False)[:, :, None])
+
+    def _raw_totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        present = self._parts(X, ~absent, paired) + self._intercepts[:, None, None]
+        drawn = self._parts(reference, absent, False).sum(axis=-1, keepdims=True)
+        return np.asarray(len(reference) * present + drawn)

@@ -88,3 +88,19 @@ class TreeEvaluator(FastEvaluator):
         return list(
             self._scaled(replace(self.ensemble.trees, self.design.X, columns, pools, index))
         )
+
+    def _raw_pairs(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        return self._marginalise(X, reference, absent, paired, by_reference=True)
+
+    def _raw_totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        return self._marginalise(X, reference, absent, paired, by_reference=False)
+
+    def _marginalise(
+        self, X: Array, reference: Array, absent: Array, paired: bool, by_reference: bool
+    ) -> Array:
+        from xplainfi.trees.marginalise import marginalise
+
+        raw = marginalise(self.ensemble.trees, X, reference, absent, by_reference, paired)
+        if paired:
+            raw = raw[np.arange(len(X)), :, np.arange(len(X)), None]
+        return self._scaled(raw.swapaxes(0, 1))

@@ -10,6 +10,11 @@ from xplainfi.samplers.residual.smoother import Smoother
 _DONORS_PER_CELL, _MOST_CELLS = 60, 144
 
 
+def _edges(values: Array, count: int) -> Array:
+    """Return the cuts into equal parts, just above any tie so that rounding cannot split it."""
+    return np.asarray(np.quantile(values, np.arange(1, count) / count) + 1e-9)
+
+
 class QuantityModel:
     """The distribution of a quantity, given the inputs.
 
@@ -45,31 +50,36 @@ class QuantityModel:
 
                 self._flexible = boost(Z[:, self._columns], left, 0, folds, worth_it, problem.seed)
         self.rows = np.arange(len(y)) if self._flexible is None else self._flexible.rows
-        means = means[self.rows] + (
-            0 if self._flexible is None else self._scale * self._flexible.held_out[:, 0]
-        )
-        self._residuals = y[self.rows] - means
-        self._fit_spread(Z[self.rows], folds[self.rows])
-        self._make_cells(means)
+        added = 0 if self._flexible is None else self._scale * self._flexible.held_out[:, 0]
+        Z, self._residuals = Z[self.rows], (y - means)[self.rows] - added
+        self._fit_spread(Z, folds[self.rows])
+        # Donors are placed by the same smoother as the rows they serve. Its held-out predictions
+        # differ from fold to fold, and would sort donors by fold where there is little signal.
+        self._make_cells(self._smooth(Z) + added)
+
+    def _smooth(self, Z: Array) -> Array:
+        return np.zeros(len(Z)) if self._smoother is None else self._smoother.predict(Z)[:, 0]
+
+    def _spread_of(self, Z: Array) -> Array:
+        if self._spread is None:
+            return np.ones(len(Z))
+        return np.asarray(np.maximum(self._spread.predict(Z)[:, 0], self._floor))
 
     def _fit_spread(self, Z: Array, folds: Array) -> None:
         sizes = np.abs(self._residuals)
         spread = Smoother.fit(Z, sizes[:, None], folds)
         useful = clearly_lower((sizes - spread.held_out[:, 0]) ** 2, (sizes - sizes.mean()) ** 2)
         self._spread, self._floor = spread if useful else None, 0.05 * sizes.mean()
-        self._spreads = (
-            np.maximum(spread.held_out[:, 0], self._floor) if useful else np.ones(len(Z))
-        )
+        self._spreads = self._spread_of(Z)
 
     def _make_cells(self, means: Array) -> None:
         n_cells = min(max(1, len(means) // _DONORS_PER_CELL), _MOST_CELLS)
         n_bands = 1 if self._spread is None else round(n_cells**0.6)
-        self._spread_edges = np.quantile(self._spreads, np.arange(1, n_bands) / n_bands)
-        shares = np.arange(1, n_cells // n_bands) / (n_cells // n_bands)
+        self._spread_edges = _edges(self._spreads, n_bands)
         bands = np.searchsorted(self._spread_edges, self._spreads)
         self._mean_edges = np.array(
             [
-                np.quantile(means[bands == k] if k in bands else means, shares)
+                _edges(means[bands == k] if k in bands else means, n_cells // n_bands)
                 for k in range(n_bands)
             ]
         )
@@ -84,12 +94,9 @@ class QuantityModel:
 
     def describe(self, Z: Array) -> tuple[Array, Array]:
         """Return each row's cell, and its predicted mean and spread as two columns."""
-        means = np.zeros(len(Z)) if self._smoother is None else self._smoother.predict(Z)[:, 0]
+        means, spreads = self._smooth(Z), self._spread_of(Z)
         if self._flexible is not None:
             means = means + self._scale * self._flexible.predict(Z[:, self._columns])[:, 0]
-        spreads = np.ones(len(Z))
-        if self._spread is not None:
-            spreads = np.maximum(self._spread.predict(Z)[:, 0], self._floor)
         return self._cells(means, spreads), np.array([means, spreads]).T
 
     def draw(self, described: Array, donors: Array, rng: np.random.Generator) -> Array:

@@ -1,7 +1,7 @@
 """Ridge regression that adds the curves and the products that its residuals call for."""
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 from scipy.special import chdtri
 
 from xplainfi.base.types import Array
@@ -15,10 +15,12 @@ _FALSE_ALARM = 0.01
 
 @frozen(eq=False)
 class Smoother:
-    """A fitted model that is linear in the columns, in hinges of some and in some products.
+    """A fitted model that is linear in some columns, in hinges of some and in some products.
 
     Attributes
     ----------
+    columns : ndarray
+        The columns that enter as they are: all, or those that stand out, whichever predicts better.
     curves : dict of int to ndarray
         The knots of each column that has a curve.
     products : list of pair of int
@@ -27,19 +29,34 @@ class Smoother:
         The coefficients, with one column per output.
     held_out : ndarray of shape (n_rows, n_outputs)
         Each training row's prediction by a fit without its fold.
+    error : float
+        The sum of the squared errors of these.
+    weights : ndarray
+        How much each column matters, for `leading`.
     """
 
+    columns: Array
     curves: dict[int, Array]
     products: list[tuple[int, int]]
     intercepts: Array
     slopes: Array
     held_out: Array
+    error: float
+    weights: Array
 
     @classmethod
     def fit(cls, Z: Array, Y: Array, folds: Array) -> "Smoother":
         """Fit one or several outputs; a round of new terms stays only if it predicts better."""
-        model = cls({}, [], *_ridge(Z, Y, folds))
-        screened = np.sort(np.argsort(-np.abs(model.slopes).sum(axis=1))[:_MOST_SCREENED])
+        everything = np.arange(Z.shape[1])
+        dense = cls._of(Z, Y, folds, everything, {}, [])
+        sparse = cls._of(Z, Y, folds, everything[:0], {}, [])
+        for _ in range(_ROUNDS):
+            columns = np.union1d(sparse.columns, _correlated(Z, Y - sparse.held_out))
+            if len(columns) == len(sparse.columns):
+                break
+            sparse = cls._of(Z, Y, folds, columns, {}, [])
+        model = min(sparse, dense, key=lambda each: each.error)
+        screened = dense.leading(_MOST_SCREENED)
         knots, bins = _bins(Z, screened)
         for _ in range(_ROUNDS):
             residuals = Y - model.held_out
@@ -47,29 +64,46 @@ class Smoother:
             products = model.products + _interacting(Z, screened, residuals, model.products)
             if (len(curves), len(products)) == (len(model.curves), len(model.products)):
                 break
-            richer = cls(curves, products, *_ridge(_basis(Z, curves, products), Y, folds))
-            if ((Y - richer.held_out) ** 2).sum() >= (residuals**2).sum():
+            involved = [*curves, *np.ravel(products), *_correlated(Z, residuals)]
+            columns = np.union1d(model.columns, involved).astype(np.intp)
+            if (richer := cls._of(Z, Y, folds, columns, curves, products)).error >= model.error:
                 break
             model = richer
-        return model
+        return evolve(model, weights=np.maximum(model.weights, 1e-6 * dense.weights))
+
+    @classmethod
+    def _of(
+        cls,
+        Z: Array,
+        Y: Array,
+        folds: Array,
+        columns: Array,
+        curves: dict[int, Array],
+        products: list[tuple[int, int]],
+    ) -> "Smoother":
+        intercepts, slopes, held_out = _ridge(_basis(Z, columns, curves, products), Y, folds)
+        weights = np.zeros(Z.shape[1])
+        weights[columns] = np.abs(slopes[: len(columns)]).sum(axis=1)
+        weights[[*curves, *(j for pair in products for j in pair)]] = np.inf
+        error = ((Y - held_out) ** 2).sum()
+        return cls(columns, curves, products, intercepts, slopes, held_out, error, weights)
 
     def predict(self, Z: Array) -> Array:
         """Return the outputs of some rows."""
-        return np.asarray(_basis(Z, self.curves, self.products) @ self.slopes + self.intercepts)
+        return np.asarray(
+            _basis(Z, self.columns, self.curves, self.products) @ self.slopes + self.intercepts
+        )
 
     def leading(self, count: int) -> Array:
         """Return the columns that matter most, those of curves and products first."""
-        n_columns = len(self.slopes) - len(self.products) - sum(map(len, self.curves.values()))
-        weight = np.abs(self.slopes[:n_columns]).sum(axis=1)
-        weight[[*self.curves, *(j for pair in self.products for j in pair)]] = np.inf
-        return np.sort(np.argsort(-weight, kind="stable")[:count])
+        return np.sort(np.argsort(-self.weights, kind="stable")[:count])
 
 
-def _basis(Z: Array, curves: dict[int, Array], products: list[tuple[int, int]]) -> Array:
-    if not curves and not products:
-        return Z
+def _basis(
+    Z: Array, columns: Array, curves: dict[int, Array], products: list[tuple[int, int]]
+) -> Array:
     hinges = [np.maximum(Z[:, j] - knots[:, None], 0) for j, knots in curves.items()]
-    return np.vstack([Z.T, *hinges, *(Z[:, a] * Z[:, b] for a, b in products)]).T
+    return np.vstack([Z.T[columns], *hinges, *(Z[:, a] * Z[:, b] for a, b in products)]).T
 
 
 def _ridge(B: Array, Y: Array, folds: Array) -> tuple[Array, Array, Array]:
@@ -117,6 +151,13 @@ def _strongest(statistics: Array, degrees: Array | int) -> Array:
     excess = statistics / chdtri(degrees, _FALSE_ALARM / max(1, len(statistics)))
     best = np.argsort(-excess)[:_TERMS_PER_ROUND]
     return np.asarray(best[excess[best] > 1])
+
+
+def _correlated(Z: Array, residuals: Array) -> Array:
+    """Return the columns that follow the residuals."""
+    centred = Z - Z.mean(axis=0)
+    statistics = (centred.T @ residuals) ** 2 / (centred.T**2 @ residuals**2 + 1e-300)
+    return _strongest(statistics.sum(axis=1), residuals.shape[1])
 
 
 def _bent(bins: dict[int, Array], residuals: Array, taken: dict[int, Array]) -> list[int]:

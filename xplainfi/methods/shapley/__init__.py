@@ -1,0 +1,1 @@
+"""Estimators of Shapley values. Each knows only a value function."""
