@@ -325,11 +325,7 @@ def test_residual_draws_with_the_users_learners():
     )
     assert (sampler.sample("x")["x"] - np.abs(a)).std() < 0.15
     assert (sampler.sample("flag")["flag"] == (a > 0)).mean() > 0.85
-    assert (
-        ConditionalResidualSampler(task, "a", "regr.featureless")
-        .sample("x")["x"]
-        .corr(task.data()["x"])
-        < 0.15
-    )
+    blind = ConditionalResidualSampler(task, "a", "regr.featureless")
+    assert (blind.sample("x")["x"] - np.abs(a)).std() > 0.4
     with pytest.raises(InputError, match="`classifier`"):
         ConditionalResidualSampler(task, learner=LogisticRegression())

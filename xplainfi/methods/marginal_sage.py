@@ -1,8 +1,10 @@
 """SAGE with absent features taken from reference rows."""
 
 import numpy as np
+import pandas as pd
 
 from xplainfi.base.seeds import stream
+from xplainfi.base.table import Table
 from xplainfi.engine.fold import Setup
 from xplainfi.engine.marginalise import Game
 from xplainfi.methods.sage import SAGE
@@ -29,5 +31,15 @@ class MarginalSAGE(SAGE):
     _label = "Marginal SAGE"
 
     def _game(self, setup: Setup, n_samples: int) -> Game:
-        rows = np.sort(stream(setup.seed, "reference").permutation(setup.task.row_ids)[:n_samples])
-        return Game(self._players(), len(rows), setup.task.table(rows, setup.columns))
+        reference = _reference(setup, n_samples)
+        return Game(self._players(), len(reference), reference)
+
+    @property
+    def reference_data(self) -> pd.DataFrame:
+        """The reference rows of the result, indexed by row id."""
+        return _reference(self._result().setup, self._n_samples).frame
+
+
+def _reference(setup: Setup, n_samples: int) -> Table:
+    rows = np.sort(stream(setup.seed, "reference").permutation(setup.task.row_ids)[:n_samples])
+    return setup.task.table(rows, setup.columns)

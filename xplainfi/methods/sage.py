@@ -224,7 +224,7 @@ class SAGE(ShapleyMethod):
         solutions = [outcome[0] for outcome in run.outcomes]
         self._shapley = np.stack([each.history[-1].values for each in solutions], axis=1)
         self._ends = np.array([each.ends for each in solutions])
-        self._requested = name, estimator.unit, budget
+        self._requested, self._n_samples = (name, estimator.unit, budget), values["n_samples"]
         self._keep(run)
         if stops and not solutions[0].converged:
             ratio, threshold = solutions[0].history[-1].ratio, values["se_threshold"]

@@ -1,0 +1,65 @@
+"""The same computations in other Python packages. Each returns one importance per feature."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.inspection import permutation_importance
+from sklearn.metrics import log_loss
+
+from simulations.workloads import Workload
+
+_SCORERS = {
+    "regr.mse": "neg_mean_squared_error",
+    "classif.logloss": "neg_log_loss",
+    "classif.auc": "roc_auc",
+    "classif.acc": "accuracy",
+}
+
+
+def sklearn_pfi(work: Workload, measure: str, n_repeats: int) -> np.ndarray:
+    """Run scikit-learn's `permutation_importance`."""
+    arguments = {"scoring": _SCORERS[measure], "n_repeats": n_repeats}
+    return permutation_importance(
+        work.model, work.X_test, work.y_test, **arguments
+    ).importances_mean
+
+
+def _hidimstat(name: str, work: Workload, n_repeats: int) -> np.ndarray:
+    import hidimstat
+
+    classes = {"method": "predict_proba", "loss": log_loss} if is_classifier(work.model) else {}
+    method = getattr(hidimstat, name)(work.model, n_permutations=n_repeats, **classes)
+    # It is faster on arrays than on frames.
+    X, y, n = work.X.to_numpy(dtype=float), work.y.to_numpy(), work.n_train
+    return method.fit(X[:n], y[:n]).importance(X[n:], y[n:])
+
+
+def hidimstat_pfi(work: Workload, n_repeats: int) -> np.ndarray:
+    """Run hidimstat's PFI."""
+    return _hidimstat("PFI", work, n_repeats)
+
+
+def hidimstat_cfi(work: Workload, n_repeats: int) -> np.ndarray:
+    """Run hidimstat's CFI, which permutes the residuals of a linear model."""
+    return _hidimstat("CFI", work, n_repeats)
+
+
+def sage_values(
+    work: Workload, reference: pd.DataFrame, orderings: int | None = None, kernel: bool = False
+) -> np.ndarray:
+    """Run sage-importance until it converges, or for so many orderings per test row."""
+    import sage
+
+    imputer = sage.MarginalImputer(work.model, reference.to_numpy(dtype=float))
+    loss = "cross entropy" if is_classifier(work.model) else "mse"
+    estimator = (sage.KernelEstimator if kernel else sage.PermutationEstimator)(
+        imputer, loss, random_state=0
+    )
+    budget: dict[str, Any] = {}
+    if orderings is not None:
+        budget = {"n_permutations": orderings * len(work.X_test), "detect_convergence": False}
+    return estimator(
+        work.X_test.to_numpy(dtype=float), work.y_test.to_numpy(), bar=False, **budget
+    ).values

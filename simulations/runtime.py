@@ -1,0 +1,438 @@
+"""Time the package beside the fastest peers, through the public API and on one thread.
+
+`targets` has the standard cases: 5,000 rows of Friedman's first problem, a third held out, and a
+model that is already fitted. `sage` compares marginal SAGE with the sage-importance package.
+`wide` has cases of many shapes. `startup` times fresh processes. `paper` is the runtime grid of
+the xplainfi paper. Times include making the task and the result table.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone, is_classifier
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+
+import xplainfi as xp
+from simulations import peers
+from simulations.runner import HERE, Study, grid, seconds
+from simulations.workloads import MODELS, Workload, workload
+
+Row = dict[str, Any]
+
+
+def race(ours: Callable[[], Any], **others: Callable[[], Any] | float) -> Row:
+    """Time our call and the others, which may be stated times, and compare with the fastest."""
+    with warnings.catch_warnings(action="ignore"):
+        ours()
+        own = seconds(ours)
+        times = {
+            name: seconds(other) if callable(other) else other for name, other in others.items()
+        }
+    best = min(times, key=times.get)
+    return {
+        "xplainfi (s)": own,
+        "against": best.replace("_", " "),
+        "theirs (s)": times[best],
+        "speed-up": times[best] / own,
+    }
+
+
+def pfi(work: Workload, n_repeats: int = 50, measure: str | None = None, groups: Any = None) -> Row:
+    """Race PFI against scikit-learn and hidimstat or, with groups, against the model's predict."""
+    measure = measure or ("classif.logloss" if is_classifier(work.model) else "regr.mse")
+
+    def ours() -> pd.DataFrame:
+        method = xp.PFI(
+            work.task(), work.model, measure, "all_test", groups=groups, n_repeats=n_repeats
+        )
+        return method.compute().importance()
+
+    if groups:
+        return race(ours, its_predict=work.predict_time(n_repeats * len(groups)))
+    others = {"scikit-learn": partial(peers.sklearn_pfi, work, measure, n_repeats)}
+    if measure in ("regr.mse", "classif.logloss") and work.numeric:
+        others["hidimstat"] = partial(peers.hidimstat_pfi, work, n_repeats)
+    return race(ours, **others)
+
+
+def black_box(work: Workload) -> Row:
+    """Race PFI against just predicting as many rows."""
+    method = partial(xp.PFI, learner=work.model, resampling="all_test", n_repeats=50)
+    return race(
+        lambda: method(work.task()).compute().importance(),
+        its_predict=work.predict_time(50 * work.p),
+    )
+
+
+def conditional(kind: Any, sampler: Any, work: Workload, **arguments: Any) -> Callable[[], Any]:
+    """Return the call of a conditional method whose sampler learns from the training rows."""
+
+    def ours() -> pd.DataFrame:
+        fitted = sampler(work.task(training=True))
+        return (
+            kind(work.task(), work.model, None, "all_test", sampler=fitted, **arguments)
+            .compute()
+            .importance()
+        )
+
+    return ours
+
+
+def cfi(sampler: Any, work: Workload, **others: Any) -> Row:
+    """Race CFI against stated times, or else against hidimstat."""
+    others = others or {"hidimstat": partial(peers.hidimstat_cfi, work, 50)}
+    return race(conditional(xp.CFI, sampler, work, n_repeats=50), **others)
+
+
+def bare_fits(work: Workload, subsets: int, folds: int) -> None:
+    """Fit and predict as LOCO does, with nothing around it."""
+    X, y = work.X.to_numpy(), work.y.to_numpy()
+    for fold in range(folds):
+        test = np.arange(len(X)) % folds == fold
+        for left_out in ([], *range(subsets)):
+            kept = np.delete(X, left_out, axis=1)
+            clone(work.model).fit(kept[~test], y[~test]).predict(kept[test])
+
+
+def loco(work: Workload, learner: Any, folds: int, **others: Any) -> Row:
+    """Race LOCO on all rows against stated times, or else against its bare fits."""
+    others = others or {"its fits": partial(bare_fits, work, work.p, folds)}
+    return race(
+        lambda: xp.LOCO(work.whole(), learner, None, folds).compute().importance(), **others
+    )
+
+
+def resampling(model: str) -> Row:
+    """Race `resample` over five folds against its bare fits."""
+    work = workload(model)
+    task, learner = work.whole(), clone(work.model)
+    return race(
+        lambda: xp.resample(task, learner, 5).aggregate(), its_fits=partial(bare_fits, work, 0, 5)
+    )
+
+
+@cache
+def million_rows() -> xp.LOCO:
+    """Return LOCO of four features with a million test rows."""
+    task = xp.sim_dgp_correlated(1_010_000, random_state=1)
+    return xp.LOCO(
+        task, "regr.lm", None, xp.rsmp("holdout", ratio=1 / 101), random_state=1
+    ).compute()
+
+
+def row_test(test: str) -> Row:
+    """Time a row-wise test."""
+    return {"xplainfi (s)": seconds(partial(million_rows().importance, ci_method="lei", test=test))}
+
+
+#: Times of R's xplainfi 1.2.0 on the same kind of machine are stated, not measured here.
+TARGETS: dict[str, Callable[[], Row]] = {
+    **{f"PFI, {m}": lambda m=m: pfi(workload(m)) for m in ("linear", "forest", "xgboost")},
+    **{f"PFI, {m}": lambda m=m: black_box(workload(m)) for m in ("network", "neighbours")},
+    "PFI, one-hot + forest pipeline": lambda: pfi(workload("forest", mixed=True), 10),
+    "CFI, Gaussian sampler, linear": lambda: cfi(xp.ConditionalGaussianSampler, workload("linear")),
+    "CFI, default sampler, linear": lambda: cfi(
+        xp.ConditionalResidualSampler, workload("linear"), R=64.0
+    ),
+    "CFI, ARF sampler, linear": lambda: cfi(xp.ConditionalARFSampler, workload("linear"), R=64.0),
+    "CFI, ctree sampler, linear": lambda: cfi(
+        xp.ConditionalCtreeSampler, workload("linear"), R=57.0
+    ),
+    "CFI, kNN sampler, linear": lambda: cfi(xp.ConditionalKNNSampler, workload("linear"), R=18.0),
+    "Conditional SAGE, Gaussian, linear": lambda: race(
+        conditional(xp.ConditionalSAGE, xp.ConditionalGaussianSampler, workload("linear")), R=20.0
+    ),
+    "Conditional SAGE, default sampler, linear": lambda: race(
+        conditional(xp.ConditionalSAGE, xp.ConditionalResidualSampler, workload("linear")),
+        R_with_Gaussian=20.0,
+    ),
+    "LOCO, linear, 5 folds": lambda: loco(workload("linear"), "regr.lm", 5, R=2.5),
+    "LOCO, forest, 2 folds": lambda: loco(workload("forest"), MODELS["forest"](False), 2),
+    **{f"resample, {m}, 5 folds": partial(resampling, m) for m in ("linear", "forest")},
+    **{
+        f"{t} test, 4 features, 1,000,000 rows": partial(row_test, t)
+        for t in ("t", "wilcoxon", "fisher", "binomial")
+    },
+}
+
+
+def targets(case: str) -> Row:
+    """Run one standard case."""
+    return TARGETS[case]()
+
+
+def sage(model: str, classes: int) -> Row:
+    """Race marginal SAGE at its defaults, and compare both sides with the exact values."""
+    work = workload(model, classes=classes)
+    measure = "classif.logloss" if classes else "regr.mse"
+    # One seed gives one set of reference rows, which the peer gets too.
+    method = partial(
+        xp.MarginalSAGE, learner=work.model, measure=measure, resampling="all_test", random_state=1
+    )
+    exact = method(work.task(), estimator="exact").compute()
+    truth, reference = exact.importance()["importance"].to_numpy(), exact.reference_data
+    found: dict[str, Any] = {}
+
+    def ours() -> None:
+        found["our"] = method(work.task()).compute().importance()["importance"].to_numpy()
+
+    def theirs() -> None:
+        found["their"] = peers.sage_values(work, reference, 10 if model == "linear" else None)
+
+    row = race(ours, sage=theirs)
+    return row | {
+        f"{who} error (%)": 100 * np.abs(found[who] - truth).max() / np.ptp(truth) for who in found
+    }
+
+
+def marginal(work: Workload, **arguments: Any) -> Row:
+    """Race marginal SAGE against predicting the rows that it stands for."""
+    method = xp.MarginalSAGE(work.task(), work.model, None, "all_test", **arguments).compute()
+    copies = method.budget["n_rows"].item() / len(work.X_test)
+    return race(lambda: method.compute().importance(), its_predict=work.predict_time(copies))
+
+
+def drawn(kind: Any, sampler: Any, work: Workload, copies: int, **arguments: Any) -> Row:
+    """Race a conditional method against predicting as many rows, which needs no sampler."""
+    return race(
+        conditional(kind, sampler, work, **arguments), its_predict=work.predict_time(copies)
+    )
+
+
+def accessor(name: str, **arguments: Any) -> Row:
+    """Time a table of a finished PFI."""
+    work = workload("linear")
+    method = xp.PFI(work.task(), work.model, None, "all_test").compute()
+    return {"xplainfi (s)": seconds(partial(getattr(method, name), **arguments))}
+
+
+WIDE: dict[str, Callable[[], Row]] = {
+    "PFI, linear, 300 x 5": lambda: pfi(workload("linear", 300, 5), 30),
+    "PFI, linear, 200,000 x 20": lambda: pfi(workload("linear", 200_000, 20), 10),
+    "PFI, linear, 5,000 x 500": lambda: pfi(workload("linear", p=500), 5),
+    "PFI, logistic, AUC": lambda: pfi(workload("linear", classes=2), 30, "classif.auc"),
+    "PFI, logistic pipeline, 4 classes, log loss": lambda: pfi(
+        workload("linear", classes=4, mixed=True), 10
+    ),
+    "PFI, forest, 300 x 5": lambda: pfi(workload("forest", 300, 5), 30),
+    "PFI, forest, 1 repeat": lambda: pfi(workload("forest"), 1),
+    "PFI, forest, 4 classes, accuracy": lambda: pfi(
+        workload("forest", classes=4), 10, "classif.acc"
+    ),
+    "PFI, forest, 5,000 x 100": lambda: pfi(workload("forest", p=100), 5),
+    "PFI, forest, 2 groups": lambda: pfi(
+        workload("forest"), 30, groups=[list("abcde"), list("fghij")]
+    ),
+    "PFI, 500 deep trees, 30,000 x 10": lambda: pfi(workload("deep forest", 30_000), 5),
+    "PFI, LightGBM, 200,000 x 20, log loss": lambda: pfi(workload("lightgbm", 200_000, 20, 2), 5),
+    "PFI, XGBoost, 5,000 x 500": lambda: pfi(workload("xgboost", p=500), 3),
+    "PFI, XGBoost pipeline, AUC": lambda: pfi(
+        workload("xgboost", classes=2, mixed=True), 30, "classif.auc"
+    ),
+    "PFI, histogram boosting, 4 classes": lambda: pfi(workload("histogram", classes=4), 10),
+    "PFI, network pipeline": lambda: pfi(workload("network", mixed=True), 30),
+    "PFI, neighbours, 300 x 5": lambda: pfi(workload("neighbours", 300, 5), 30),
+    "CFI, Gaussian, forest": lambda: cfi(xp.ConditionalGaussianSampler, workload("forest")),
+    "CFI, Gaussian, linear, 5,000 x 100": lambda: cfi(
+        xp.ConditionalGaussianSampler, workload("linear", p=100)
+    ),
+    "CFI, default, XGBoost": lambda: cfi(xp.ConditionalResidualSampler, workload("xgboost")),
+    "CFI, knockoffs, XGBoost": lambda: cfi(xp.KnockoffGaussianSampler, workload("xgboost")),
+    **{
+        f"CFI, {name}, forest pipeline": lambda s=s: drawn(
+            xp.CFI, s, workload("forest", mixed=True), 300
+        )
+        for name, s in [
+            ("default", xp.ConditionalResidualSampler),
+            ("ARF", xp.ConditionalARFSampler),
+            ("ctree", xp.ConditionalCtreeSampler),
+            ("kNN", xp.ConditionalKNNSampler),
+        ]
+    },
+    "RFI, Gaussian, LightGBM": lambda: drawn(
+        xp.RFI, xp.ConditionalGaussianSampler, workload("lightgbm"), 270, conditioning_set="a"
+    ),
+    "Marginal SAGE, forest pipeline": lambda: marginal(workload("forest", mixed=True)),
+    "Marginal SAGE, logistic, 4 classes": lambda: marginal(workload("linear", classes=4)),
+    "Marginal SAGE, LightGBM, 5,000 x 100": lambda: marginal(workload("lightgbm", p=100)),
+    "Marginal SAGE, kernel, XGBoost": lambda: marginal(workload("xgboost"), estimator="kernel"),
+    "Marginal SAGE, exact, forest, 300 x 5": lambda: marginal(
+        workload("forest", 300, 5), estimator="exact"
+    ),
+    "Conditional SAGE, Gaussian, XGBoost, 300 x 5": lambda: drawn(
+        xp.ConditionalSAGE, xp.ConditionalGaussianSampler, workload("xgboost", 300, 5), 2300
+    ),
+    "LOCO, linear, 200,000 x 20": lambda: loco(
+        workload("linear", 200_000, 20), LinearRegression(), 2
+    ),
+    "LOCO, small forest, 300 x 5": lambda: loco(
+        workload("forest", 300, 5), RandomForestRegressor(max_features="sqrt"), 2
+    ),
+    "scores() of PFI": partial(accessor, "scores"),
+    "obs_loss() of PFI": partial(accessor, "obs_loss"),
+    **{
+        f"importance() with cpi, {t}": partial(accessor, "importance", ci_method="cpi", test=t)
+        for t in ("t", "wilcoxon", "fisher", "binomial")
+    },
+}
+
+
+def wide(case: str) -> Row:
+    """Run one of the cases of many shapes."""
+    return WIDE[case]()
+
+
+def startup() -> list[Row]:
+    """Time fresh processes, with an empty and then a filled cache of compiled kernels."""
+    small = "from xplainfi import *; PFI(tsk('iris'), lrn('classif.ranger', num_trees=50)).compute()"
+    quickstart = "import runpy; runpy.run_path(r'{}')".format(
+        HERE.parent / "vignettes" / "quickstart.py"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder, "MPLBACKEND": "Agg"}
+
+        def python(code: str) -> Callable[[], Any]:
+            return partial(
+                subprocess.run,
+                [sys.executable, "-c", code],
+                env=environment,
+                cwd=folder,
+                check=True,
+                capture_output=True,
+            )
+
+        cases = [
+            ("import pandas, sklearn.base", python("import pandas, sklearn.base"), 9),
+            ("import xplainfi", python("import xplainfi"), 9),
+            ("a small forest's PFI, first run", python(small), 1),
+            ("the quickstart, first run", python(quickstart), 1),
+            ("the quickstart, later runs", python(quickstart), 1),
+        ]
+        return [{"process": name, "seconds": seconds(call, 10, most)} for name, call, most in cases]
+
+
+def paper(p: int, n_samples: int, n_permutations: int, n_repeats: int, seed: int) -> list[Row]:
+    """Time one replication of the paper's grid: the peak task with a linear model."""
+    work = Workload.of(
+        xp.tgen("peak", d=p).generate(5000, random_state=seed).data(), LinearRegression()
+    )
+    budget, gaussian = (
+        {"n_permutations": n_permutations, "n_samples": n_samples},
+        xp.ConditionalGaussianSampler,
+    )
+    calls = {
+        ("PFI", "xplainfi"): lambda: xp.PFI(
+            work.task(), work.model, None, "all_test", n_repeats=n_repeats
+        ).compute(),
+        ("PFI", "scikit-learn"): partial(peers.sklearn_pfi, work, "regr.mse", n_repeats),
+        ("PFI", "hidimstat"): partial(peers.hidimstat_pfi, work, n_repeats),
+        ("CFI", "xplainfi"): conditional(xp.CFI, gaussian, work, n_repeats=n_repeats),
+        ("CFI", "hidimstat"): partial(peers.hidimstat_cfi, work, n_repeats),
+        ("Marginal SAGE", "xplainfi"): lambda: xp.MarginalSAGE(
+            work.task(), work.model, None, "all_test", **budget
+        ).compute(),
+        ("Marginal SAGE", "sage"): partial(
+            peers.sage_values, work, work.X[:n_samples], kernel=True
+        ),
+        ("Conditional SAGE", "xplainfi"): conditional(xp.ConditionalSAGE, gaussian, work, **budget),
+    }
+    with warnings.catch_warnings(action="ignore"):
+        return [
+            {"method": method, "package": package, "seconds": seconds(call, 0.2)}
+            for (method, package), call in calls.items()
+        ]
+
+
+def draw_paper(study: Study, times: pd.DataFrame) -> None:
+    """Draw the median times with their quartiles, by method and number of features."""
+    from matplotlib import pyplot
+
+    from xplainfi.plotting.importance import COLOURS
+
+    figure, axes = pyplot.subplots(1, 4, figsize=(10, 3.2), sharey=True, layout="constrained")
+    colours = dict(zip(times["package"].unique(), COLOURS, strict=False))
+    for ax, (method, own) in zip(axes, times.groupby("method", sort=False), strict=True):
+        for package, rows in own.groupby("package", sort=False):
+            low, middle, high = (
+                rows.groupby("p")["seconds"].quantile([0.25, 0.5, 0.75]).unstack().T.to_numpy()
+            )
+            ax.errorbar(
+                rows["p"].unique().astype(str),
+                middle,
+                [middle - low, high - middle],
+                marker="o",
+                color=colours[package],
+                label=package,
+            )
+        ax.set(title=method, xlabel="Features", yscale="log")
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.legend(frameon=False, fontsize=8)
+    axes[0].set_ylabel("Seconds")
+    study.save_figure("runtime-paper", figure)
+
+
+def main() -> None:
+    """Run the study."""
+    study = Study(
+        "runtime",
+        __doc__,
+        ["targets", "sage", "wide", "startup", "paper"],
+        {"--only": "run the cases whose name has this text"},
+    )
+    method, libraries = (
+        "Shortest wall time on one thread, with compiled kernels cached.",
+        ("hidimstat", "numba"),
+    )
+    for function, cases in ((targets, TARGETS), (wide, WIDE)):
+        if function.__name__ in study.parts:
+            chosen = [case for case in cases if (study.arguments.only or "") in case]
+            table = study.run(function, grid(case=chosen), timed=True)
+            study.report(f"runtime-{function.__name__}", table, method, *libraries)
+    if "sage" in study.parts:
+        cells = [
+            *grid(model=["linear", "forest", "xgboost", "network"], classes=[0]),
+            {"model": "xgboost", "classes": 2},
+        ]
+        settings = (
+            f"{method} Errors are the largest distance from the exact values, over their range."
+        )
+        study.report(
+            "runtime-sage", study.run(sage, cells, timed=True), settings, "sage-importance"
+        )
+    if "startup" in study.parts:
+        study.report(
+            "runtime-startup",
+            study.run(startup, [{}], timed=True),
+            "Wall time of a fresh process.",
+            "numba",
+        )
+    if "paper" in study.parts:
+        shown = {"n_samples": 100, "n_permutations": 50, "n_repeats": 50}
+        axes = (
+            {"n_samples": [10, 50, 100], "n_permutations": [10, 20, 50], "n_repeats": [1, 50]}
+            if study.full
+            else {name: [value] for name, value in shown.items()}
+        )
+        seeds = range(25 if study.full else 3)
+        times = study.run(paper, grid(p=[5, 10, 20], **axes, seed=seeds), timed=True)
+        medians = times.pivot_table(
+            "seconds", ["method", "package", *shown], "p", "median", sort=False
+        )
+        settings = f"Median seconds by number of features, over {len(seeds)} replications."
+        study.report(
+            "runtime-paper", medians.reset_index(), settings, "hidimstat", "sage-importance"
+        )
+        draw_paper(study, times[(times[list(shown)] == pd.Series(shown)).all(axis=1)])
+
+
+if __name__ == "__main__":
+    main()
