@@ -63,3 +63,24 @@ def sage_values(
     return estimator(
         work.X_test.to_numpy(dtype=float), work.y_test.to_numpy(), bar=False, **budget
     ).values
+
+
+def fippy_values(
+    work: Workload, method: str, n_repeats: int, n_permutations: int, n_samples: int
+) -> np.ndarray:
+    """Run fippy's "PFI", "CFI", "Marginal SAGE" or "Conditional SAGE", with its Gaussian sampler."""
+    from fippy import Explainer
+    from fippy.losses import squared_error
+    from fippy.samplers import GaussianSampler
+
+    training = work.X[: work.n_train]
+    explainer = Explainer(
+        work.model.predict, training, loss=squared_error, sampler=GaussianSampler(training)
+    )
+    rows = work.X_test, work.y_test.to_numpy()
+    if "SAGE" in method:
+        budget = {"n_samples": n_samples, "n_permutations": n_permutations}
+        result = explainer.sage(*rows, distribution=method.split()[0].lower(), **budget)
+    else:
+        result = getattr(explainer, method.lower())(*rows, n_repeats=n_repeats)
+    return result.importance()["importance"][work.X.columns].to_numpy()

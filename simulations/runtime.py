@@ -293,7 +293,9 @@ def wide(case: str) -> Row:
 
 def startup() -> list[Row]:
     """Time fresh processes, with an empty and then a filled cache of compiled kernels."""
-    small = "from xplainfi import *; PFI(tsk('iris'), lrn('classif.ranger', num_trees=50)).compute()"
+    small = (
+        "from xplainfi import *; PFI(tsk('iris'), lrn('classif.ranger', num_trees=50)).compute()"
+    )
     quickstart = "import runpy; runpy.run_path(r'{}')".format(
         HERE.parent / "vignettes" / "quickstart.py"
     )
@@ -388,8 +390,9 @@ def main() -> None:
         ["targets", "sage", "wide", "startup", "paper"],
         {"--only": "run the cases whose name has this text"},
     )
+    xp.xplain_opt(fast_paths=True)  # Small cases would otherwise not load the tree kernels.
     method, libraries = (
-        "Shortest wall time on one thread, with compiled kernels cached.",
+        "Shortest wall time on one thread, with the tree kernels loaded.",
         ("hidimstat", "numba"),
     )
     for function, cases in ((targets, TARGETS), (wide, WIDE)):

@@ -267,3 +267,33 @@ def test_reprs_show_the_result_and_keep_names_as_text():
 def test_bad_arguments_are_refused_by_the_constructor(task, arguments, message):
     with pytest.raises(InputError, match=message):
         PFI(**{"task": task, "learner": "regr.lm"} | arguments)
+
+
+@pytest.mark.parametrize("key", ["regr.lm", "regr.rpart"])
+def test_a_large_test_set_goes_in_blocks_with_the_same_answer(key):
+    frame = (
+        sim_dgp_correlated(30_000).data().sort_values("x1").assign(x4=0.0, w=np.arange(30_000) % 3)
+    )
+    task = as_task_regr(frame, "y").set_col_roles("w", roles="weights_measure")
+    shared = task, key, ["regr.mse", "regr.rmse"], rsmp("holdout", ratio=0.3)
+    xplain_opt(fast_paths=True)
+    pfi = PFI(*shared, n_repeats=3, random_state=1).compute()
+    scores = pfi.scores()["regr.mse_post"]
+    np.testing.assert_allclose([each.score() for each in pfi.predictions["prediction"]], scores)
+    np.testing.assert_allclose(pfi.scores(measure="regr.rmse")["regr.rmse_post"], scores**0.5)
+    assert key != "regr.lm" or values(pfi)[0] == pytest.approx(8, rel=0.04)
+    assert values(pfi)[3] == 0
+    xplain_opt(fast_paths=False)
+    slow = PFI(*shared, n_repeats=3, random_state=1).compute(store_rows=False)
+    pd.testing.assert_frame_equal(
+        slow.importance(ci_method="cpi"), pfi.importance(ci_method="cpi"), rtol=1e-7
+    )
+
+
+def test_workers_do_not_each_take_all_cores(task):
+    forest = RandomForestRegressor(3, n_jobs=-1)
+    models = (
+        PFI(task, forest, None, 2, n_jobs=joblib.cpu_count() + 1).compute().resample_result.learners
+    )
+    assert [each.model.n_jobs for each in models] == [1, 1]
+    assert PFI(task, forest).compute().resample_result.learners[0].model.n_jobs == -1

@@ -1,10 +1,14 @@
 """Running independent jobs, here or through joblib, with a progress bar."""
 
+import pickle
 import sys
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib.parallel import get_active_backend
 from tqdm import tqdm
 
 from xplainfi.base.errors import InputError
@@ -33,12 +37,40 @@ def count_workers(n_jobs: int | None) -> int:
     return 1 if runs_here(n_jobs) else max(1, int(effective_n_jobs(n_jobs)))
 
 
+def threads_per_worker(n_jobs: int | None) -> int | None:
+    """Return how many threads a model may use beside the other workers; None if it is alone."""
+    workers = count_workers(n_jobs)
+    return None if workers == 1 else max(1, cpu_count() // workers)
+
+
+def _with_shared_arguments(client: Any, jobs: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+    """Put each object that several jobs get on a Dask cluster once.
+
+    It goes as the result of a task, which the cluster can make again if a worker dies; data that
+    is scattered would be lost.
+    """
+    from cloudpickle import dumps
+
+    objects = {id(x): x for job in jobs for x in job if type(x).__module__.startswith("xplainfi")}
+    counts = Counter(id(x) for job in jobs for x in job)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        held = {
+            key: client.submit(pickle.loads, dumps(x), pure=False)
+            for key, x in objects.items()
+            if counts[key] > 1
+        }
+    return [tuple(held.get(id(x), x) for x in job) for job in jobs]
+
+
 def run_jobs(
     function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
 ) -> Iterator[T]:
     """Yield ``function(*job)`` for every job, in order."""
     if runs_here(n_jobs):
         return (function(*job) for job in jobs)
+    client = getattr(get_active_backend()[0], "client", None)
+    jobs = jobs if client is None else _with_shared_arguments(client, jobs)
     parallel = Parallel(n_jobs=n_jobs, return_as="generator")
     results: Iterator[T] = parallel(delayed(function)(*job) for job in jobs)
     return results

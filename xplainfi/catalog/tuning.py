@@ -123,6 +123,12 @@ class AutoTuner(Learner):
         learner.predict_type = "prob" if measure.predict_type == "prob" else self.predict_type
         return learner
 
+    def with_threads(self, most: int | None) -> Self:
+        """Return a copy whose models use at most so many threads."""
+        twin = super().with_threads(most)
+        twin._untuned = self._untuned.with_threads(most)
+        return twin
+
     def check(self, task: Task) -> None:
         """Raise an error unless the learner can be tuned and trained on a task."""
         super().check(task)

@@ -22,7 +22,7 @@ from xplainfi.core.estimator_facts import (
     task_type_of,
     weight_argument,
 )
-from xplainfi.core.fitted_elsewhere import booster_dtypes, match_model
+from xplainfi.core.fitted_elsewhere import booster_dtypes, container_for, match_model
 from xplainfi.core.learner import Learner
 from xplainfi.core.model import Model
 from xplainfi.core.task import Task
@@ -66,6 +66,15 @@ class EstimatorLearner(Learner):
         self._given = None
         return super().reset()
 
+    def with_threads(self, most: int | None) -> Self:
+        """Return a copy whose model uses at most so many threads; None leaves them as they are."""
+        twin = super().with_threads(most)
+        if most:
+            twin._template = _limit_threads(clone(self._template, safe=False), most)
+            if self._given is not None and _thread_limits(self._given, most):
+                twin._given = _limit_threads(_snapshot(self._given), most)
+        return twin
+
     def model_for(self, task: Task) -> Model:
         """Return the model as it applies to a task's features and classes."""
         if self.state is not None or self._given is None:
@@ -99,7 +108,7 @@ class EstimatorLearner(Learner):
 
 def _fit_on(estimator: Any, data: TrainingSet, X: pd.DataFrame) -> Model:
     _make_reproducible_and_tight(estimator, data)
-    container, features = data.task.container, list(X.columns)
+    container, features = container_for(estimator, data.task), list(X.columns)
     dtypes = booster_dtypes(estimator, data.task, features)
     # XGBoost insists on classes numbered from 0.
     numbered = class_key(flatten(estimator)[-1]).startswith("xgboost.")
@@ -108,6 +117,22 @@ def _fit_on(estimator: Any, data: TrainingSet, X: pd.DataFrame) -> Model:
     estimator.fit(table, data.codes if numbered else data.y, **weights)
     kept = {name: t for name, t in X.dtypes.items() if isinstance(t, pd.CategoricalDtype)}
     return Model(estimator, features, container, kept | dtypes, labels=data.labels)
+
+
+def _thread_limits(estimator: Any, most: int) -> dict[str, int]:
+    """Return the settings that ask for too many threads; a booster takes all cores by default."""
+    params, limits = _params(estimator), {}
+    for key, count in params.items():
+        owner, _, name = key.rpartition("__")
+        greedy = class_key(params.get(owner, estimator)).startswith(("lightgbm.", "xgboost."))
+        if name == "n_jobs" and (greedy if count is None else not 0 < count <= most):
+            limits[key] = most
+    return limits
+
+
+def _limit_threads(estimator: Any, most: int) -> Any:
+    limits = _thread_limits(estimator, most)
+    return estimator.set_params(**limits) if limits else estimator
 
 
 def _snapshot(estimator: Any) -> Any:

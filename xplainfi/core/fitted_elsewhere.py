@@ -5,12 +5,25 @@ from typing import Any
 
 import pandas as pd
 
-from xplainfi.base.columns import NUMBERS
+from xplainfi.base.columns import LEVELLED, NUMBERS
 from xplainfi.base.errors import InputError, listing, unknown
 from xplainfi.base.types import Container, Name
-from xplainfi.core.estimator_facts import flatten, reads_categories
+from xplainfi.core.estimator_facts import class_key, flatten, is_fitted, reads_categories
 from xplainfi.core.model import Model
 from xplainfi.core.task import Task
+
+
+def container_for(estimator: Any, task: Task) -> Container:
+    """Return the kind of table that the task came in, unless that would crash a booster."""
+    return (
+        "pandas" if task.container == "polars" and reads_categories(estimator) else task.container
+    )
+
+
+def _knows_labels(booster: Any) -> bool:
+    """Say whether this is a fitted XGBoost model, which refuses even unused levels it lacks."""
+    fitted = class_key(booster).startswith("xgboost.") and is_fitted(booster)
+    return fitted and not booster.get_booster().get_categories().empty()
 
 
 def booster_dtypes(estimator: Any, task: Task, features: list[Name]) -> dict[Name, Any]:
@@ -21,7 +34,9 @@ def booster_dtypes(estimator: Any, task: Task, features: list[Name]) -> dict[Nam
     for name in features:
         kind, dtype = task.backend.type_of(name), task.backend[name].dtype
         plain = dtype.kind in "fiub" and not isinstance(dtype, pd.api.extensions.ExtensionDtype)
-        if kind == "character":
+        if kind == "character" or (
+            kind in LEVELLED - {"logical"} and _knows_labels(flatten(estimator)[0])
+        ):
             dtypes[name] = pd.CategoricalDtype(task.levels(name)[name])
         elif kind in NUMBERS | {"logical"} and not plain:
             dtypes[name] = float
@@ -32,7 +47,7 @@ def match_model(estimator: Any, task: Task) -> Model:
     """Work out which of a task's columns a fitted estimator takes, and in which form."""
     first = flatten(estimator)[0]
     features = task.feature_names
-    container: Container = task.container
+    container = container_for(estimator, task)
     own = getattr(first, "feature_names_in_", None)
     count = getattr(first, "n_features_in_", None) if own is None else len(own)
     names = None

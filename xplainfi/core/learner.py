@@ -141,6 +141,14 @@ class Learner(Described):
         twin.param_set = self.param_set.clone()
         return twin
 
+    def with_threads(self, most: int | None) -> Self:
+        """Return a copy whose model uses at most so many threads; None leaves them as they are."""
+        twin = self.clone()
+        for name, count in self.param_set.values.items():
+            if most and name in ("num_threads", "nthread", "n_jobs") and isinstance(count, int):
+                twin.param_set.values[name] = count if 0 < count < most else most
+        return twin
+
     def check(self, task: Task) -> None:
         """Raise an error unless the learner can be trained on a task."""
         self._check_task_type(task)

@@ -10,12 +10,13 @@ from attrs import frozen
 
 from xplainfi.base.display import Described
 from xplainfi.base.errors import ModelError
-from xplainfi.base.parallel import check_n_jobs, progress_bar, run_jobs
+from xplainfi.base.parallel import check_n_jobs, progress_bar, run_jobs, threads_per_worker
 from xplainfi.base.seeds import derive_seed, draw_seed
-from xplainfi.base.types import RandomState
+from xplainfi.base.types import Array, RandomState
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.as_resampling import as_resampling
 from xplainfi.core.learner import Learner
+from xplainfi.core.measure import Measure
 from xplainfi.core.prediction import Prediction, one_or_many
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
@@ -74,23 +75,33 @@ class ResampleResult(Described):
         """Return the predictions of all iterations as one."""
         return Prediction.join(self.predictions())
 
+    def _scores(self, measures: Any) -> list[tuple[Measure, Array]]:
+        predictions = self.predictions()
+        return [
+            (
+                measure,
+                np.concatenate(
+                    [measure.scores(p.outcomes, p.output.with_response()) for p in predictions]
+                ),
+            )
+            for measure in predictions[0].measures(measures)
+        ]
+
     def score(self, measures: Any = None) -> pd.DataFrame:
         """Return a row per iteration, with a column per measure."""
-        resolved = self.predictions()[0].measures(measures)
-        scores = pd.DataFrame([prediction.score(resolved) for prediction in self.predictions()])
         ids = {
             "task_id": self.task.id,
             "learner_id": self.learner.id,
             "resampling_id": self.resampling.id,
             "iteration": np.arange(self.iters),
         }
-        return pd.DataFrame(ids).join(scores)
+        return pd.DataFrame(
+            ids | {measure.id: scores for measure, scores in self._scores(measures)}
+        )
 
     def aggregate(self, measures: Any = None) -> Any:
         """Combine the iterations' scores: a number for one measure, a series for a list."""
-        resolved = self.predictions()[0].measures(measures)
-        scores = self.score(resolved)
-        combined = {m.id: float(m.aggregator(scores[m.id].to_numpy())) for m in resolved}
+        combined = {m.id: float(m.aggregator(scores)) for m, scores in self._scores(measures)}
         return one_or_many(measures, combined)
 
     def obs_loss(self, measures: Any = None) -> pd.DataFrame:
@@ -168,12 +179,12 @@ def resample(
     """
     task, learner, seed = copy_of_task(task), as_learner(learner), draw_seed(random_state)
     learner.check(task)
-    learner.reset()
+    learner = learner.reset().with_threads(threads_per_worker(check_n_jobs(n_jobs)))
     splits = as_resampling(resampling).for_task(task, seed)
     jobs = [(task, learner, splits, i, seed, store_models) for i in range(len(splits))]
     iterations = []
     with progress_bar(len(jobs), "resample") as bar:
-        for iteration in run_jobs(_run_iteration, jobs, check_n_jobs(n_jobs)):
+        for iteration in run_jobs(_run_iteration, jobs, n_jobs):
             iterations.append(iteration)
             bar.update()
     return ResampleResult(task, learner, splits, iterations)

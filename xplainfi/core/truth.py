@@ -102,6 +102,10 @@ class Output:
         array: Array = getattr(self, kind)
         return array
 
+    def room(self, shape: tuple[int, int]) -> "Output":
+        """Return an unfilled output of the same kinds, for so many repeats and rows."""
+        return Output(**{k: np.empty(shape + self[k].shape[2:], self[k].dtype) for k in self.kinds})
+
     def with_response(self) -> "Output":
         """Add the first most probable class, if there are only probabilities."""
         return (

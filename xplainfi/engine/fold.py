@@ -152,23 +152,33 @@ class Fold:
         # Averaged probabilities decide their class this way, so the baseline's must too.
         return output.with_response() if self.setup.averaged else output
 
+    def score(self, measure: Measure, output: Output) -> Array:
+        """Return the score of each repeat, taking a few at a time so as to need little memory."""
+        step = max(1, _SCORED_AT_ONCE // len(self.test_rows))
+        pieces = (
+            output.part(slice(i, i + step)) for i in range(0, len(output[output.kinds[0]]), step)
+        )
+        return np.concatenate([measure.scores(self.truth, piece) for piece in pieces])
+
     def scores(self, output: Output) -> Array:
         """Return the scores by measure and repeat."""
-        return np.hstack(
-            [
-                np.array([measure.scores(self.truth, piece) for measure in self.setup.measures])
-                for piece in self.pieces(output)
-            ]
-        )
+        return np.array([self.score(measure, output) for measure in self.setup.measures])
 
-    def pieces(self, output: Output) -> Iterator[Output]:
-        """Yield a few repeats at a time, so that scoring needs little memory."""
-        step = max(1, _SCORED_AT_ONCE // len(self.test_rows))
-        for start in range(0, len(output[output.kinds[0]]), step):
-            yield output.part(slice(start, start + step))
+    @cached_property
+    def baseline_scores(self) -> Array:
+        """The score of `baseline` by measure."""
+        return self.scores(self.baseline)[:, 0]
 
-    def change(self, measure: Measure, output: Output) -> Array:
-        """Return how each repeat and row's linearised score differs from the baseline's."""
+    @property
+    def needs_all_rows(self) -> bool:
+        """Whether some measure cannot be added up from blocks of rows."""
+        return not all(measure.is_mean_loss for measure in self.setup.measures)
+
+    def change(self, measure: Measure, output: Output, rows: Array | None) -> Array:
+        """Return how the linearised scores of some rows, or all, differ from the baseline's."""
         if measure.id not in self._linearised:
-            self._linearised[measure.id] = measure.linearised(self.truth, self.baseline)
-        return np.asarray(measure.linearised(self.truth, output) - self._linearised[measure.id])
+            self._linearised[measure.id] = measure.linearised(self.truth, self.baseline)[0]
+        truth, before = self.truth, self._linearised[measure.id]
+        if rows is not None:
+            truth, before = truth.take(rows), before[rows]
+        return np.asarray(measure.linearised(truth, output) - before)

@@ -1,6 +1,8 @@
 """A sampler on one resampling iteration: fitted so that no test row helps to draw for itself."""
 
 from collections.abc import Sequence
+from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,12 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
+from xplainfi.core.resampling import members
 from xplainfi.engine.fold import Fold
 from xplainfi.samplers.sampler import Common, FeatureSampler, Request
 
 _CROSS_FITTING_FOLDS = 5
+_MOST_KEPT = 2**24
 
 
 def sampler_of_kind(
@@ -62,33 +66,47 @@ class FoldSampler:
         self, sampler: FeatureSampler, refit: bool, fold: Fold, coupled: bool = False
     ) -> None:
         task, test = fold.setup.task, fold.test_rows
-        self._table, self._block, self._coupled = fold.table, range(0), coupled
+        self._table, self._coupled = fold.table, coupled
+        self._common: dict[range, list[Common]] = {}
         self._seed = seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
-        if not sampler.learns:
-            self.parts = [_Part(sampler, fold.table, None)]
-            return
-        shared = sampler.task.backend.fingerprint == task.backend.fingerprint
+        shared = sampler.learns and sampler.task.backend.fingerprint == task.backend.fingerprint
+        shared &= len(sampler.task.backend) <= len(task.backend)
+        self._row_ids, self._folds = test if shared else None, np.zeros(len(test), dtype=np.intp)
         if not (refit and shared and np.array_equal(sampler.rows, task.row_ids)):
-            as_it_is = sampler.seeded(derive_seed(fold.setup.seed, "sampler"))
-            self.parts = [_Part(as_it_is, fold.table, test if shared else None)]
-            return
-        train = np.unique(fold.train_rows)
-        if len(train) and not np.isin(test, train).any():
-            self.parts = [_Part(sampler.refitted(task, train, seed), fold.table, test)]
-            return
-        units = task.units(test)
-        if units.max() < 2:
-            raise InputError(
-                "The sampler has no training rows, and too few test rows or groups to be "
-                "cross-fitted. Pass a sampler that was built on the model's training data."
-            )
-        folds = (stream(seed).permutation(units.max() + 1) % _CROSS_FITTING_FOLDS)[units]
-        self.parts = []
-        for number in np.unique(folds):
-            inside = np.flatnonzero(folds == number)
-            fitted = sampler.refitted(task, np.unique(test[folds != number]), seed + number)
-            self.parts.append(_Part(fitted, fold.table.take(inside), test[inside]))
-        self._order = np.argsort(np.argsort(folds, kind="stable"))
+            self._samplers = [sampler.seeded(derive_seed(fold.setup.seed, "sampler"))]
+        elif len(train := np.unique(fold.train_rows)) and not np.isin(test, train).any():
+            self._samplers = [sampler.refitted(task, train, seed)]
+        else:
+            if (units := task.units(test)).max() < 2:
+                raise InputError(
+                    "The sampler has no training rows, and too few test rows or groups to be "
+                    "cross-fitted. Pass a sampler that was built on the model's training data."
+                )
+            self._folds = (stream(seed).permutation(units.max() + 1) % _CROSS_FITTING_FOLDS)[units]
+            self._samplers = [
+                sampler.refitted(task, np.unique(test[self._folds != number]), seed + number)
+                for number in range(self._folds.max() + 1)
+            ]
+
+    def part(self, rows: Array, table: Table, number: int) -> "FoldSampler":
+        """Return the sampler for a numbered block of the test rows, which `table` holds."""
+        twin = copy(self)
+        vars(twin).pop("parts", None)
+        twin._table, twin._folds, twin._common = table, self._folds[rows], {}
+        twin._row_ids = None if self._row_ids is None else self._row_ids[rows]
+        twin._seed = derive_seed(self._seed, "rows", number)
+        return twin
+
+    @cached_property
+    def parts(self) -> list[_Part]:
+        """Each fitted sampler with the rows that it draws for."""
+        if len(self._samplers) == 1:
+            return [_Part(self._samplers[0], self._table, self._row_ids)]
+        self._order = np.argsort(np.argsort(self._folds, kind="stable"))
+        tables = (self._table.take(rows) for rows in members(self._folds))
+        return [
+            _Part(s, t, t.row_ids) for s, t in zip(self._samplers, tables, strict=False) if len(t)
+        ]
 
     def draw(
         self, features: list[Name], given: list[Name], block: range, rng: np.random.Generator
@@ -97,9 +115,12 @@ class FoldSampler:
         shape, fixed = (len(block), len(self._table)), set(given)
         if not (features := [name for name in features if name not in fixed]):
             return Draws({}, np.zeros(shape, dtype=np.intp))
-        if block != self._block:
+        if block not in self._common:
+            # Coalitions come back to every block, so their random numbers stay if they are few.
+            if not self._coupled or block.stop * self._table.frame.size > _MOST_KEPT:
+                self._common.clear()
             seeds = (derive_seed(self._seed, "common", block, k) for k in range(len(self.parts)))
-            self._block, self._common = block, [Common(seed) for seed in seeds]
+            self._common[block] = [Common(seed) for seed in seeds]
         pieces = [
             part.sampler.draw(
                 Request(
@@ -113,7 +134,7 @@ class FoldSampler:
                     self._coupled,
                 )
             )
-            for part, common in zip(self.parts, self._common, strict=True)
+            for part, common in zip(self.parts, self._common[block], strict=True)
         ]
         pool = {
             name: join_columns(
@@ -126,7 +147,7 @@ class FoldSampler:
             p.index + start if start else p.index for p, start in zip(pieces, offsets, strict=False)
         ]
         # Ids of another task's rows mean nothing here, and coalitions make no use of any.
-        ours = self.parts[0].row_ids is not None and not self._coupled
+        ours = self._row_ids is not None and not self._coupled
         donors = zip(*(piece.donors for piece in pieces), strict=False) if ours else ()
         return Draws(pool, self._joined(shifted), tuple(map(self._joined, donors)))
 

@@ -45,11 +45,12 @@ class Refit:
             for repeat in range(self.n_repeats):
                 with fold.blame(f"Refitting {what}"):
                     known = subset == fold.setup.features and not repeat
-                    tally.add(
+                    output = (
                         fold.baseline
                         if known
                         else fold.black_box(fold.train(subset, repeat)).baseline
                     )
+                tally.add(output, range(repeat, repeat + 1))
                 advance(1 / self.n_repeats)
             outcomes.append(tally.outcome())
         return outcomes

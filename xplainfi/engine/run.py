@@ -108,7 +108,7 @@ def _work(
         iteration,
         fold.learner if is_news else None,
         prediction,
-        fold.scores(fold.baseline)[:, 0],
+        fold.baseline_scores,
         fold.evaluator.name,
         outcomes,
     )

@@ -11,7 +11,7 @@ from xplainfi.base.checks import check_choice, check_names
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, NotComputedError, listing, unknown, warn
 from xplainfi.base.options import option
-from xplainfi.base.parallel import check_n_jobs
+from xplainfi.base.parallel import check_n_jobs, threads_per_worker
 from xplainfi.base.params import ParamSet
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import Array, Name, Names, RandomState
@@ -174,7 +174,7 @@ class FeatureImportanceMethod(Described):
         defaults: dict[str, Any] = {"features": task.feature_names, "columns": task.feature_names}
         return Setup(
             task=task,
-            learner=self.learner.clone(),
+            learner=self.learner.with_threads(threads_per_worker(self.n_jobs)),
             measures=[measure.clone() for measure in self.measures],
             resampling=self.resampling.for_task(task, seed, not self.learner.is_trained),
             seed=seed,

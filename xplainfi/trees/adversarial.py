@@ -147,9 +147,11 @@ class AdversarialForest:
         trees, n = self.forest.trees, len(evidence)
         uniform, chosen = rng.random((n_repeats, n)), np.full((n_repeats, n), -1)
         scratch = (*np.empty((2, len(trees.nodes) + 1), dtype=np.intp), np.empty(len(trees.nodes)))
-        if not np.isnan(evidence).all():
+        # Few rows per call, so that Ctrl-C gets through.
+        X, step = ranked(evidence, self.forest.ranks), max(1, 20_000_000 // len(trees.nodes))
+        for start in range(0, 0 if np.isnan(X).all() else n, step):
             choose_leaves(
-                trees, self.densities, ranked(evidence, self.forest.ranks), uniform, chosen, scratch
+                trees, self.densities, X, (start, min(start + step, n)), uniform, chosen, scratch
             )
         weights = np.cumsum(np.exp(self.densities.log_weight))
         chosen[chosen < 0] = np.searchsorted(weights, uniform[chosen < 0] * weights[-1])

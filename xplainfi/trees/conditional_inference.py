@@ -80,7 +80,6 @@ class _Trees(BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Grow the trees on numeric features without missing values."""
         from xplainfi.trees.permutation_tree import grow
-        from xplainfi.trees.shuffles import Scratch
 
         classifies, given = isinstance(self, ClassifierMixin), self.get_params()
         seed = draw_seed(given.pop("random_state"))
@@ -102,8 +101,7 @@ class _Trees(BaseEstimator):  # type: ignore[misc]
                 int(values["honesty"] * values["honesty_fraction"] * len(rows)), len(rows) - 1
             )
             aside, rows = np.split(rng.permutation(rows) if n_aside else rows, [n_aside])
-            scratch = Scratch.new(len(rows), n_classes)
-            tree = grow(columns, target, rows, settings, int(rng.integers(SEED_LIMIT)), scratch)
+            tree = grow(columns, target, rows, settings, int(rng.integers(SEED_LIMIT)))
             if n_aside:
                 _refill(
                     tree,

@@ -13,20 +13,20 @@ from xplainfi.trees.nodes import Ensemble, Trees, build_trees, round_down
 def _read_trees(
     estimators: Sequence[Any], scale: float, base: Array, outputs: Array | None = None
 ) -> Trees:
-    trees = [estimator.tree_ for estimator in estimators]
-
-    def joined(attribute: str) -> Array:
-        return np.concatenate([getattr(tree, attribute) for tree in trees])
-
+    states = [estimator.tree_.__getstate__() for estimator in estimators]
+    # As bytes, because numpy copies records field by field.
+    record = states[0]["nodes"].dtype
+    nodes = np.concatenate([state["nodes"].view(np.uint8) for state in states]).view(record)
     fields = {
-        "feature": joined("feature"),
-        "left": joined("children_left"),
-        "right": joined("children_right"),
-        "threshold": round_down(joined("threshold"), np.float32),
-        "missing_left": joined("missing_go_to_left"),
+        "feature": nodes["feature"].astype(np.int32),
+        "left": nodes["left_child"].astype(np.int32),
+        "right": nodes["right_child"].astype(np.int32),
+        "threshold": round_down(np.array(nodes["threshold"]), np.float32),
+        "missing_left": nodes["missing_go_to_left"],
     }
-    sizes = [tree.node_count for tree in trees]
-    return build_trees(sizes, fields, scale * joined("value"), base, outputs)
+    values = np.concatenate([state["values"] for state in states])
+    values *= scale
+    return build_trees([len(state["nodes"]) for state in states], fields, values, base, outputs)
 
 
 def read_forest(model: Any) -> Ensemble:

@@ -111,8 +111,11 @@ def _walk(
                     _push(stack, depth, (right, low, high, free, right_end, right_end))
                     at, begin, end, free, depth = left, left_begin, left_end, left_end, depth + 1
                     continue
-                for k in range(values.shape[1]):
-                    origin, value = (c * len(base) + outputs[tree] + k) * n_words, values[at, k]
+                for k in range(node["children"][0], node["children"][1]):
+                    origin, value = (
+                        (c * len(base) + outputs[tree] + np.intp(k)) * n_words,
+                        values[at, k],
+                    )
                     total = value * np.float64(count_bits(low) + count_bits(high))
                     for i in range(begin, end):
                         bits, group = words[i], origin + np.intp(places[i])

@@ -18,7 +18,7 @@ def node_type(dtype: Any) -> np.dtype:
 
     A leaf has the `rule` 0. At a split, a row goes left if its value is at most `threshold`; with
     `ON_LEVELS`, `threshold` is instead the row of `left_levels` that decides. `children` is
-    indexed by whether the row goes left.
+    indexed by whether the row goes left; in a leaf, it is the range of the values that are not 0.
     """
     return np.dtype(
         [("threshold", dtype), ("rule", np.uint32), ("children", np.uint32, 2)], align=True
@@ -55,6 +55,12 @@ class Trees(NamedTuple):
     def dtype(self) -> np.dtype:
         """The dtype that the model rounds its input to."""
         return np.dtype(self.nodes["threshold"].dtype)
+
+    @property
+    def split_columns(self) -> Array:
+        """The column of every split."""
+        rules = self.nodes["rule"]
+        return np.asarray((rules[rules > 0] >> COLUMN_SHIFT).astype(np.intp) - 1)
 
 
 @frozen(eq=False)
@@ -113,8 +119,14 @@ def build_trees(
     nodes = np.zeros(len(offsets), dtype=node_type(fields["threshold"].dtype))
     rules = (fields["feature"] + 1) << COLUMN_SHIFT | (fields["missing_left"] > 0)
     nodes["rule"], nodes["threshold"] = rules * (fields["left"] >= 0), fields["threshold"]
-    nodes["children"][:, 0] = fields["right"] + offsets
-    nodes["children"][:, 1] = fields["left"] + offsets
+    values = np.ascontiguousarray(values.reshape(len(nodes), -1))
+    first: Any = 0
+    end: Any = values.shape[1]
+    if end > 1:
+        nonzero = values != 0
+        first, end = nonzero.argmax(axis=1), end - nonzero[:, ::-1].argmax(axis=1)
+    for side, (name, span) in enumerate([("right", first), ("left", end)]):
+        nodes["children"][:, side] = np.where(fields["left"] >= 0, fields[name] + offsets, span)
     n_levels = max((int(listed.max(initial=0)) + 1 for _, listed, _ in level_sets), default=0)
     left_levels = np.zeros((len(level_sets), n_levels + 1), dtype=bool)
     for row, (node, listed, listed_left) in enumerate(level_sets):
@@ -123,7 +135,6 @@ def build_trees(
         left_levels[row] = not listed_left
         left_levels[row, listed] = listed_left
     outputs = np.zeros(len(sizes)) if outputs is None else outputs
-    values = np.ascontiguousarray(values.reshape(len(nodes), -1))
     base = np.array(base, dtype=values.dtype).ravel()
     return Trees(nodes, roots.astype(np.uint32), left_levels, values, outputs.astype(np.intp), base)
 
@@ -133,4 +144,8 @@ def round_down(thresholds: Array, dtype: Any, strict: bool = False) -> Array:
     with np.errstate(over="ignore"):
         rounded = thresholds.astype(dtype)
     too_large = rounded >= thresholds if strict else rounded > thresholds
-    return np.where(too_large, np.nextafter(rounded, dtype(-np.inf)), rounded)
+    # Neighbouring floats have neighbouring bits; this is several times faster than `nextafter`.
+    bits = rounded.view(f"i{rounded.itemsize}")
+    bits[too_large & (bits == 0)] = np.iinfo(bits.dtype).min
+    bits += too_large * np.where(bits < 0, 1, -1).astype(bits.dtype)
+    return rounded

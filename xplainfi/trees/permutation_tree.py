@@ -320,29 +320,67 @@ def _varies(values: Array, rows: Array) -> bool:
     return False
 
 
-@allocating_kernel
-def grow(
-    X: Array, y: Array, rows: Array, settings: Settings, seed: int, scratch: Scratch
-) -> tuple[Array, Array, Array, Array]:
-    """Grow a tree on some rows; `X` has a row per feature, and `rows` is reordered.
+class Tree(NamedTuple):
+    """A tree's arrays, with its nodes in preorder.
 
-    Returns
-    -------
+    Attributes
+    ----------
     splits : ndarray of shape (n_nodes, 3)
-        Each node's feature and children, in preorder; -1 for a leaf.
+        Each node's feature and children; -1 for a leaf.
     thresholds, values : ndarray
         Each node's threshold, and its mean or class shares.
     importances : ndarray of shape (n_features,)
         The decreases in impurity, summed by feature.
     """
-    width, room = max(1, settings.n_classes), 2 * len(rows)
-    splits, thresholds, values = np.full((room, 3), -1), np.zeros(room), np.empty((room, width))
-    importances, pool, state = np.zeros(len(X)), np.arange(len(X)), np.full(1, mix(uint64(seed)))
+
+    splits: Array
+    thresholds: Array
+    values: Array
+    importances: Array
+
+
+def grow(X: Array, y: Array, rows: Array, settings: Settings, seed: int) -> Tree:
+    """Grow a tree on some rows; `X` has a row per feature, and `rows` is reordered."""
+    room, scratch = 2 * len(rows), Scratch.new(len(rows), settings.n_classes)
+    values = np.empty((room, max(1, settings.n_classes)))
+    tree = Tree(np.full((room, 3), -1), np.zeros(room), values, np.zeros(len(X)))
     # A node owns a range of the rows and a front part of the pool, and only reorders within them.
-    stack, n_nodes = [(0, len(rows), 0, len(X), -1)], 0
-    while stack:
-        start, end, depth, size, parent = stack.pop()
-        node, own, n_nodes = n_nodes, rows[start:end], n_nodes + 1
+    stack, pool = np.empty((len(rows) + 1, 5), dtype=np.intp), np.arange(len(X))
+    stack[0], state = (0, len(rows), 0, len(X), -1), np.array([seed << 32], dtype=uint64)
+    n_waiting, n_nodes = 1, 0
+    while n_waiting:
+        n_waiting, n_nodes = _grow_some(
+            X, y, rows, pool, settings, state, scratch, tree, stack, n_waiting, n_nodes
+        )
+    splits, thresholds, values = (part[:n_nodes].copy() for part in tree[:3])
+    return Tree(splits, thresholds, values, tree.importances)
+
+
+@allocating_kernel
+def _grow_some(
+    X: Array,
+    y: Array,
+    rows: Array,
+    pool: Array,
+    settings: Settings,
+    state: Array,
+    scratch: Scratch,
+    tree: Tree,
+    stack: Array,
+    n_waiting: int,
+    n_nodes: int,
+) -> tuple[int, int]:
+    """Work on the waiting nodes for a while, so that Ctrl-C gets through."""
+    (splits, thresholds, values, importances), effort = tree, 0
+    while n_waiting and effort < (1 if settings.rdc or settings.stopping == EXHAUST else 2_000_000):
+        n_waiting -= 1
+        start, end, depth, size, parent = stack[n_waiting]
+        node, own, n_nodes, effort = (
+            n_nodes,
+            rows[start:end],
+            n_nodes + 1,
+            effort + (end - start) * size,
+        )
         if parent >= 0:
             splits[parent, 2] = node
         target = _target(y, own, settings.n_classes, values[node])
@@ -372,11 +410,11 @@ def grow(
         if n_left:
             splits[node, 0], splits[node, 1], thresholds[node] = feature, node + 1, threshold
             importances[feature] += decrease
-            stack.append((start + n_left, end, depth + 1, size, node))
-            stack.append((start, start + n_left, depth + 1, size, -1))
-    return (
-        splits[:n_nodes].copy(),
-        thresholds[:n_nodes].copy(),
-        values[:n_nodes].copy(),
-        importances,
-    )
+            for child in (
+                (start + n_left, end, depth + 1, size, node),
+                (start, start + n_left, depth + 1, size, -1),
+            ):
+                for i in range(5):
+                    stack[n_waiting, i] = child[i]
+                n_waiting += 1
+    return n_waiting, n_nodes

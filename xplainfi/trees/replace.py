@@ -11,6 +11,7 @@ than by branches. That lets the processor overlap their memory reads and never g
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
@@ -21,13 +22,32 @@ from xplainfi.trees.lanes import LANES, aligned, prefetch
 from xplainfi.trees.nodes import Trees
 from xplainfi.trees.routing import add_lanes, column_of, goes_left, lanes_left
 
-#: The most draws per row, and the most units, that one call takes.
-MOST_DRAWS = MOST_UNITS = 64
-_BLOCK_BYTES = 400_000
+#: Paths are walked for this many (row, unit) pairs at a time. Units and draws are at most 64.
 _MOST_PAIRS = 1024
-# A detour is one word: its node (32 bits), the number of its mask (16), its row (10), its unit (6).
+#: The bytes of a block of rows. Small trees come to rows that stay in the cache; for a tree larger
+#: than the third number it is cheaper to stay in the cache while many rows come to it.
+_SMALL_BLOCK, _LARGE_BLOCK, _LARGE_TREE = 400_000, 8_000_000, 40_000
+#: A call of the kernel ends after about this many (row, unit, tree), so that Ctrl-C gets through.
+_WALKS_PER_CALL = 2_000_000
+# A path is one word: its node (32 bits), the number of its mask (16), its row (10), its unit (6).
 _NODE, _MASK_SHIFT, _ROW_SHIFT, _UNIT_SHIFT = uint64(2**32 - 1), uint64(32), uint64(48), uint64(58)
 _MASK, _ROW = uint64(2**16 - 1), uint64(2**10 - 1)
+
+
+class _Block(NamedTuple):
+    """Some rows with their draws and their sums.
+
+    `X`, `unit_of` and `slot_of` are indexed by `column_of`. The last two say which unit replaces a
+    column and where its draws are; -1 if none does.
+    """
+
+    X: Array
+    unit_of: Array
+    slot_of: Array
+    draws: Array  # by row, slot and draw
+    missing: Array  # the mask of the draws that are NaN, by row and slot
+    sums: Array  # by row, unit, output and draw
+    every_draw: uint64
 
 
 @inlined
@@ -38,112 +58,129 @@ def _child(nodes: Array, node: np.void, left: bool) -> uint64:
 
 
 @kernel
-def _load_draws(
-    pools: Array, starts: Array, unit_of: Array, index: Array, draws: Array, missing: Array
-) -> None:
+def _load_draws(pools: Array, starts: Array, unit_of: Array, index: Array, block: _Block) -> None:
     """Lay each row's draws of each replaced column side by side, and mark the missing ones."""
     for row in range(index.shape[2]):
         for slot in range(len(starts)):
             mask = uint64(0)
             for lane in range(index.shape[1]):
                 value = pools[starts[slot] + index[unit_of[slot], lane, row]]
-                draws[row, slot, lane] = value
+                block.draws[row, slot, lane] = value
                 mask |= uint64(value != value) << uint64(lane)
-            missing[row, slot] = mask
+            block.missing[row, slot] = mask
+
+
+@kernel
+def _own_paths(trees: Trees, tree: int, block: _Block, scratch: Array) -> uint64:
+    """Walk the rows' own paths, and return the number of detours that leave them."""
+    nodes, roots, left_levels, values, outputs, _ = trees
+    X, unit_of, slot_of, draws, missing, sums, every_draw = block
+    (_, n_units, n_outputs, lanes), n_slots = sums.shape, draws.shape[1]
+    masks, walking, staying, own = scratch[0], scratch[1], scratch[2], scratch[3]
+    flat_draws, flat_missing = draws.reshape(-1), missing.reshape(-1)
+    staying[: len(X) * n_units] = every_draw
+    for row in range(len(X)):
+        own[row] = uint64(row) << _ROW_SHIFT | uint64(roots[tree])
+    n_own, n_walking = uint64(len(X)), uint64(0)
+    while n_own:
+        n_before, n_own = n_own, uint64(0)
+        for i in range(n_before):
+            word = own[i]
+            node, row = nodes[word & _NODE], int(np.intp(word >> _ROW_SHIFT))
+            if not node["rule"]:
+                for k in range(node["children"][0], node["children"][1]):
+                    value = values[word & _NODE, k]
+                    for pair in range(row * n_units, (row + 1) * n_units):
+                        at = pair * n_outputs + outputs[tree] + np.intp(k)
+                        add_lanes(sums, at, lanes, staying[uint64(pair)], value)
+                continue
+            column = column_of(node)
+            left = goes_left(node, left_levels, X[uint64(row), column])
+            own[n_own] = word & ~_NODE | _child(nodes, node, left)
+            n_own += uint64(1)
+            unit = unit_of[column]
+            if unit >= 0:
+                at, place = row * n_slots + slot_of[column], uint64(row * n_units + unit)
+                to_left = lanes_left(node, left_levels, flat_draws, flat_missing, at, lanes)
+                leaving = staying[place] & (to_left ^ (uint64(0) - uint64(left)))
+                staying[place] ^= leaving
+                masks[n_walking] = leaving
+                tags = uint64(unit) << _UNIT_SHIFT | n_walking << _MASK_SHIFT
+                walking[n_walking] = tags | word & ~_NODE | _child(nodes, node, not left)
+                n_walking += uint64(leaving != 0)
+    return n_walking
+
+
+@kernel
+def _detours(trees: Trees, tree: int, block: _Block, scratch: Array, n_walking: uint64) -> None:
+    """Walk the detours, and those that leave them, to their leaves."""
+    nodes, _, left_levels, values, outputs, _ = trees
+    X, unit_of, slot_of, draws, missing, sums, _ = block
+    (_, n_units, n_outputs, lanes), n_slots = sums.shape, draws.shape[1]
+    masks, walking, splitting, arrived = scratch[0], scratch[1], scratch[2], scratch[3]
+    flat_draws, flat_missing = draws.reshape(-1), missing.reshape(-1)
+    n_masks, n_arrived = n_walking, uint64(0)
+    while n_walking:
+        n_before, n_walking, n_splitting = n_walking, uint64(0), uint64(0)
+        for i in range(n_before):
+            word = walking[i]
+            node = nodes[word & _NODE]
+            leaf = node["rule"] == 0
+            split = unit_of[column_of(node)] == np.intp(word >> _UNIT_SHIFT)
+            value = X[word >> _ROW_SHIFT & _ROW, column_of(node)]
+            child = _child(nodes, node, goes_left(node, left_levels, value))
+            arrived[n_arrived] = splitting[n_splitting] = word
+            walking[n_walking] = word & ~_NODE | child
+            n_arrived += uint64(leaf)
+            n_splitting += uint64(split)
+            n_walking += uint64(not (leaf | split))
+        for i in range(n_splitting):
+            word = splitting[i]
+            node, number = nodes[word & _NODE], word >> _MASK_SHIFT & _MASK
+            at = np.intp(word >> _ROW_SHIFT & _ROW) * n_slots + slot_of[column_of(node)]
+            to_left = masks[number] & lanes_left(
+                node, left_levels, flat_draws, flat_missing, at, lanes
+            )
+            to_right = masks[number] ^ to_left
+            # The detour goes on with one side, and a new one starts if both have draws.
+            both = uint64((to_left != 0) & (to_right != 0))
+            masks[n_masks] = to_right
+            masks[number] ^= to_right * both
+            walking[n_walking] = word & ~_NODE | _child(nodes, node, to_left != 0)
+            tags = word >> _ROW_SHIFT << _ROW_SHIFT | n_masks << _MASK_SHIFT
+            walking[n_walking + uint64(1)] = tags | _child(nodes, node, False)
+            n_walking += uint64(1) + both
+            n_masks += both
+    for i in range(n_arrived):
+        prefetch(values, (arrived[i] & _NODE) * uint64(values.shape[1]))
+    for i in range(n_arrived):
+        word = arrived[i]
+        pair = np.intp(word >> _ROW_SHIFT & _ROW) * n_units + np.intp(word >> _UNIT_SHIFT)
+        mask, span = masks[word >> _MASK_SHIFT & _MASK], nodes[word & _NODE]["children"]
+        for k in range(span[0], span[1]):
+            at = pair * n_outputs + outputs[tree] + np.intp(k)
+            add_lanes(sums, at, lanes, mask, values[word & _NODE, k])
 
 
 @kernel
 def _add_trees(
-    trees: Trees,
-    X: Array,
-    unit_of: Array,
-    slot_of: Array,
-    draws: Array,
-    missing: Array,
-    every_draw: uint64,
-    sums: Array,
-    scratch: Array,
+    trees: Trees, first: int, last: int, block: _Block, step: int, scratch: Array
 ) -> None:
-    """Add all trees to the sums of one block of rows, indexed by row, unit, output and draw.
-
-    `X`, `unit_of` and `slot_of` are indexed by `column_of`. The last two say which unit replaces a
-    column and where its draws are; -1 if none does.
-    """
-    nodes, roots, left_levels, values, outputs, _ = trees
-    n_rows, (_, n_units, n_outputs, lanes), n_slots = len(X), sums.shape, draws.shape[1]
-    sums, draws, missing = sums.reshape(-1), draws.reshape(-1), missing.reshape(-1)
-    masks, walking, splitting, arrived = scratch[0], scratch[1], scratch[2], scratch[3]
-    staying, own = scratch[4], scratch[5]
-    for tree in range(len(roots)):
-        # The rows' own paths; `own` holds a row and its node.
-        staying[: n_rows * n_units] = every_draw
-        for row in range(n_rows):
-            own[row] = uint64(row) << _ROW_SHIFT | uint64(roots[tree])
-        n_own, n_walking, n_arrived = uint64(n_rows), uint64(0), uint64(0)
-        while n_own:
-            n_before, n_own = n_own, uint64(0)
-            for i in range(n_before):
-                word = own[i]
-                node, row = nodes[word & _NODE], int(np.intp(word >> _ROW_SHIFT))
-                if not node["rule"]:
-                    for k in range(values.shape[1]):
-                        value = values[word & _NODE, k]
-                        for pair in range(row * n_units, (row + 1) * n_units):
-                            at = pair * n_outputs + outputs[tree] + k
-                            add_lanes(sums, at, lanes, staying[uint64(pair)], value)
-                    continue
-                column = column_of(node)
-                left = goes_left(node, left_levels, X[uint64(row), column])
-                own[n_own] = word & ~_NODE | _child(nodes, node, left)
-                n_own += uint64(1)
-                unit = unit_of[column]
-                if unit >= 0:
-                    at = row * n_slots + slot_of[column]
-                    to_left = lanes_left(node, left_levels, draws, missing, at, lanes)
-                    place = uint64(row * n_units + unit)
-                    leaving = staying[place] & (to_left ^ (uint64(0) - uint64(left)))
-                    staying[place] ^= leaving
-                    masks[n_walking] = leaving
-                    tags = uint64(unit) << _UNIT_SHIFT | n_walking << _MASK_SHIFT
-                    walking[n_walking] = tags | word & ~_NODE | _child(nodes, node, not left)
-                    n_walking += uint64(leaving != 0)
-        # The detours.
-        n_masks = n_walking
-        while n_walking:
-            n_before, n_walking, n_splitting = n_walking, uint64(0), uint64(0)
-            for i in range(n_before):
-                word = walking[i]
-                node = nodes[word & _NODE]
-                leaf = node["rule"] == 0
-                split = unit_of[column_of(node)] == np.intp(word >> _UNIT_SHIFT)
-                value = X[word >> _ROW_SHIFT & _ROW, column_of(node)]
-                child = _child(nodes, node, goes_left(node, left_levels, value))
-                arrived[n_arrived] = splitting[n_splitting] = word
-                walking[n_walking] = word & ~_NODE | child
-                n_arrived += uint64(leaf)
-                n_splitting += uint64(split)
-                n_walking += uint64(not (leaf | split))
-            for i in range(n_splitting):
-                word = splitting[i]
-                node, number = nodes[word & _NODE], word >> _MASK_SHIFT & _MASK
-                at = np.intp(word >> _ROW_SHIFT & _ROW) * n_slots + slot_of[column_of(node)]
-                to_left = masks[number] & lanes_left(node, left_levels, draws, missing, at, lanes)
-                to_right = masks[number] ^ to_left
-                # The detour goes on with one side, and a new one starts if both have draws.
-                both = uint64((to_left != 0) & (to_right != 0))
-                masks[n_masks] = to_right
-                masks[number] ^= to_right * both
-                walking[n_walking] = word & ~_NODE | _child(nodes, node, to_left != 0)
-                tags = word >> _ROW_SHIFT << _ROW_SHIFT | n_masks << _MASK_SHIFT
-                walking[n_walking + uint64(1)] = tags | _child(nodes, node, False)
-                n_walking += uint64(1) + both
-                n_masks += both
-        for k in range(values.shape[1]):
-            for i in range(n_arrived):
-                word = arrived[i]
-                pair = np.intp(word >> _ROW_SHIFT & _ROW) * n_units + np.intp(word >> _UNIT_SHIFT)
-                mask, value = masks[word >> _MASK_SHIFT & _MASK], values[word & _NODE, k]
-                add_lanes(sums, pair * n_outputs + outputs[tree] + k, lanes, mask, value)
+    """Add a range of trees to a block's sums, `step` rows at a time."""
+    X, unit_of, slot_of, draws, missing, sums, every_draw = block
+    for tree in range(first, last):
+        for start in range(0, len(X), step):
+            end = start + step
+            part = _Block(
+                X[start:end],
+                unit_of,
+                slot_of,
+                draws[start:end],
+                missing[start:end],
+                sums[start:end],
+                every_draw,
+            )
+            _detours(trees, tree, part, scratch, _own_paths(trees, tree, part, scratch))
 
 
 def replace(
@@ -164,41 +201,41 @@ def replace(
     index : list of ndarray of shape (n_draws, n_rows)
         Each unit's choice of candidates.
     """
-    n_units, (n_draws, n_rows), n_outputs = len(index), index[0].shape, len(trees.base)
-    lanes = -(-n_draws // LANES) * LANES
-    slot_columns = np.concatenate(columns)
+    n_units, (n_draws, n_rows), n_trees = len(index), index[0].shape, len(trees.roots)
+    lanes, slot_columns = -(-n_draws // LANES) * LANES, np.concatenate(columns)
     slot_units = np.repeat(np.arange(n_units), [len(unit) for unit in columns])
     unit_of, slot_of = np.full((2, X.shape[1] + 1), -1)
     unit_of[slot_columns + 1], slot_of[slot_columns + 1] = slot_units, np.arange(len(slot_units))
     sizes = np.array([pool.shape[1] for pool in pools])[slot_units]
     flat = np.concatenate([pool.ravel() for pool in pools], dtype=trees.dtype)
-    row_bytes = lanes * (n_units * n_outputs * trees.values.itemsize + len(sizes) * flat.itemsize)
-    block = min(max(_BLOCK_BYTES // row_bytes, 16), _MOST_PAIRS // n_units, n_rows)
-    draws = aligned((block, len(sizes), lanes), flat.dtype)
-    sums = aligned((block, n_units, n_outputs, lanes), trees.values.dtype)
-    own = np.zeros((block, X.shape[1] + 1), dtype=trees.dtype)
-    missing = np.zeros((block, len(sizes)), dtype=uint64)
-    scratch = np.empty((6, block * n_units * n_draws + 2), dtype=uint64)
-    raw = np.empty((n_units, n_outputs, n_draws, n_rows), dtype=sums.dtype)
-    starts, every_draw = np.cumsum(sizes) - sizes, uint64(2**n_draws - 1)
-    for start in range(0, n_rows, block):
-        rows = slice(start, start + block)
+    row_bytes = (
+        lanes * (n_units * trees.base.nbytes + len(sizes) * flat.itemsize)
+        + X.shape[1] * flat.itemsize
+    )
+    step = min(max(_SMALL_BLOCK // row_bytes, 16), _MOST_PAIRS // n_units)
+    large = trees.nodes.nbytes > _LARGE_TREE * n_trees
+    size = max(1, min(max(step, large * _LARGE_BLOCK // row_bytes), n_rows))
+    whole = _Block(
+        np.zeros((size, X.shape[1] + 1), dtype=trees.dtype),
+        unit_of,
+        slot_of,
+        aligned((size, len(sizes), lanes), flat.dtype),
+        np.zeros((size, len(sizes)), dtype=uint64),
+        aligned((size, n_units, len(trees.base), lanes), trees.base.dtype),
+        uint64(2**n_draws - 1),
+    )
+    scratch = np.empty((4, step * n_units * n_draws + 2), dtype=uint64)
+    raw = np.empty((n_units, len(trees.base), n_draws, n_rows), dtype=trees.base.dtype)
+    per_call = max(1, _WALKS_PER_CALL // (size * n_units))
+    for start in range(0, n_rows, size):
+        rows = slice(start, start + size)
         chosen = np.array([unit[:, rows] for unit in index], dtype=np.intp)
-        _load_draws(flat, starts, slot_units, chosen, draws, missing)
-        sums[:] = trees.base[:, None]
-        own[: chosen.shape[2], 1:] = X[rows]
-        _add_trees(
-            trees,
-            own[: chosen.shape[2]],
-            unit_of,
-            slot_of,
-            draws,
-            missing,
-            every_draw,
-            sums,
-            scratch,
-        )
-        raw[..., rows] = np.moveaxis(sums[: chosen.shape[2], ..., :n_draws], 0, -1)
+        block = whole._replace(X=whole.X[: chosen.shape[2]])
+        block.X[:, 1:], block.sums[:] = X[rows], trees.base[:, None]
+        _load_draws(flat, np.cumsum(sizes) - sizes, slot_units, chosen, block)
+        for first in range(0, n_trees, per_call):
+            _add_trees(trees, first, min(first + per_call, n_trees), block, step, scratch)
+        raw[..., rows] = np.moveaxis(block.sums[: len(block.X), ..., :n_draws], 0, -1)
     return raw
 
 

@@ -65,6 +65,13 @@ class BlackBox:
         rows = np.arange(len(self.table))
         return self.predict([(rows, {}, rows)])
 
+    def part(self, rows: Array) -> "BlackBox":
+        """Return the evaluator for some of the rows."""
+        twin = BlackBox(self.model, self.table.take(rows), self.kinds, self.batch_size)
+        if "baseline" in vars(self):
+            twin.baseline = self.baseline.part(rows=rows)
+        return twin
+
     def replace(self, draws: Sequence[Draws]) -> list[Output]:
         """Return the predictions under each set of draws; all have equally many repeats."""
         n_repeats, n = draws[0].index.shape

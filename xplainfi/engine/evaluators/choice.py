@@ -14,7 +14,7 @@ from xplainfi.engine.evaluators.tree import READERS, TreeEvaluator, read_ensembl
 Evaluator = BlackBox | FastEvaluator
 
 #: The model itself walks about this many (row, tree) pairs while the kernels load.
-_WALKS_WORTH_LOADING = 2e7
+_WALKS_WORTH_LOADING = 1e7
 
 
 def choose_evaluator(black_box: BlackBox, n_rows: int, fast_paths: Any, debug: bool) -> Evaluator:

@@ -1,6 +1,7 @@
 """The matrix that a pipeline's last step sees, in which each feature has a block of columns."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -101,6 +102,16 @@ class Design:
             return self._numbers(self.transform(table.frame))
         rows = np.arange(len(table))
         return self.encode([(rows, {}, rows)])
+
+    def part(self, rows: Array, black_box: BlackBox) -> "Design":
+        """Return the design of some of the rows, which `black_box` holds."""
+        twin = copy(self)
+        twin._black_box = black_box
+        if self._direct:
+            vars(twin).pop("X", None)
+        else:
+            twin.X = self.X[rows]
+        return twin
 
     def of(self, table: Table) -> Array:
         """Return the matrix of other rows, such as reference rows."""

@@ -1,12 +1,13 @@
 """What the linear and the tree evaluator share: from raw outputs to checked predictions."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from xplainfi.base.table import Draws
+from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array
 from xplainfi.core.model import check_finite
 from xplainfi.core.truth import Output
@@ -85,6 +86,18 @@ class FastEvaluator:
         """The predictions for the rows as they are."""
         rows = np.arange(len(self.black_box.table))
         return self._output(self.raw_baseline[:, None], Draws({}, rows[None]))
+
+    @property
+    def table(self) -> Table:
+        """The rows."""
+        return self.black_box.table
+
+    def part(self, rows: Array) -> Self:
+        """Return the evaluator for some of the rows; it serves `replace` only."""
+        twin = copy(self)
+        twin.black_box, twin.raw_baseline = self.black_box.part(rows), self.raw_baseline[:, rows]
+        twin.design = self.design.part(rows, twin.black_box)
+        return twin
 
     def replace(self, draws: Sequence[Draws]) -> list[Output]:
         """Return the predictions under each set of draws; no feature is in two of them."""
