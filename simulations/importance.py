@@ -1,4 +1,4 @@
-"""Section 5.1 of the xplainfi paper: do implementations agree on importances (Figures 2 to 4)?
+"""Section 5.1 of the xplainfi paper: agreement between implementations (Figures 2 to 4).
 
 Every package gets the same fitted model and the same test rows, a third of the data. Importances
 are scaled to the unit interval. The full mode is the paper's grid and takes days, nearly all of it
@@ -40,7 +40,7 @@ QUICK = {"n": 600, "size": 15, "n_repeats": 5, "n_permutations": 6, "n_samples":
 
 
 def fit(frame: pd.DataFrame, learner: str, size: int, seed: int) -> Workload:
-    """Fit one of the paper's four learners, with `size` trees or epochs, or twice as many rounds."""
+    """Fit one of the paper's four learners, with `size` trees or epochs, or twice the rounds."""
     network = MLPRegressor(
         hidden_layer_sizes=20,
         max_iter=size,

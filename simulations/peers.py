@@ -1,5 +1,7 @@
 """The same computations in other Python packages. Each returns one importance per feature."""
 
+from contextlib import redirect_stderr
+from io import StringIO
 from typing import Any
 
 import numpy as np
@@ -68,7 +70,7 @@ def sage_values(
 def fippy_values(
     work: Workload, method: str, n_repeats: int, n_permutations: int, n_samples: int
 ) -> np.ndarray:
-    """Run fippy's "PFI", "CFI", "Marginal SAGE" or "Conditional SAGE", with its Gaussian sampler."""
+    """Run fippy's "PFI", "CFI", "Marginal SAGE" or "Conditional SAGE"; draws are Gaussian."""
     from fippy import Explainer
     from fippy.losses import squared_error
     from fippy.samplers import GaussianSampler
@@ -78,9 +80,10 @@ def fippy_values(
         work.model.predict, training, loss=squared_error, sampler=GaussianSampler(training)
     )
     rows = work.X_test, work.y_test.to_numpy()
-    if "SAGE" in method:
-        budget = {"n_samples": n_samples, "n_permutations": n_permutations}
-        result = explainer.sage(*rows, distribution=method.split()[0].lower(), **budget)
-    else:
-        result = getattr(explainer, method.lower())(*rows, n_repeats=n_repeats)
+    with redirect_stderr(StringIO()):  # Its progress bars have no switch.
+        if "SAGE" in method:
+            budget = {"n_samples": n_samples, "n_permutations": n_permutations}
+            result = explainer.sage(*rows, distribution=method.split()[0].lower(), **budget)
+        else:
+            result = getattr(explainer, method.lower())(*rows, n_repeats=n_repeats)
     return result.importance()["importance"][work.X.columns].to_numpy()

@@ -34,6 +34,11 @@ def task():
     return sim_dgp_correlated(n=5000, r=0.8)
 
 
+def data_sets(count):
+    """For values that vary too much between data sets to be checked on one."""
+    return [sim_dgp_correlated(n=5000, r=0.8) for _ in range(count)]
+
+
 def forest(**values):
     return lrn("regr.ranger", num_trees=100, **values)
 
@@ -45,19 +50,21 @@ def test_penguins():
     assert rr.aggregate(msr("classif.ce")) == pytest.approx(0.0117, abs=0.012)
 
 
-def test_example_1_model_importance(task):
-    lrn_ranger = lrn("regr.ranger")
-    resampling_ho = rsmp("holdout").instantiate(task)
-    lrn_ranger.train(task, row_ids=resampling_ho.train_set(0))
-    pfi_model = PFI(
-        task=task,
-        learner=lrn_ranger,
-        measure=msr("regr.mse"),
-        resampling=resampling_ho,
-        n_repeats=10,
-    )
-    pfi_model.compute()
-    x1, x2, x3, x4 = values(pfi_model)
+def test_example_1_model_importance():
+    found = []
+    for task in data_sets(6):
+        lrn_ranger = forest()
+        resampling_ho = rsmp("holdout").instantiate(task)
+        lrn_ranger.train(task, row_ids=resampling_ho.train_set(0))
+        pfi_model = PFI(
+            task=task,
+            learner=lrn_ranger,
+            measure=msr("regr.mse"),
+            resampling=resampling_ho,
+            n_repeats=10,
+        )
+        found.append(values(pfi_model.compute()))
+    x1, x2, x3, x4 = np.mean(found, axis=0)
     np.testing.assert_allclose([x1, x3], [6.76, 1.83], rtol=0.1)
     assert (x2, x4) == (pytest.approx(0.157, abs=0.08), pytest.approx(0, abs=0.002))
 
@@ -141,8 +148,7 @@ def assert_near_rs_ranges(found, low, high):
 
 def test_example_4():
     groups, found = {"correlated": ["x1", "x2"], "independent": ["x3", "x4"]}, []
-    # R's ranges are over three data sets too.
-    for task in (sim_dgp_correlated(n=5000, r=0.8) for _ in range(3)):
+    for task in data_sets(6):
         loco = LOCO(
             task=task, learner=forest(), measure=msr("regr.mse"), resampling=rsmp("holdout")
         )
