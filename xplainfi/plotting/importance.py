@@ -95,6 +95,7 @@ def plot_bars(
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
+    ax.locator_params(axis="x", nbins=6)
     ax.grid(axis="x", color="#DDDDDD", linewidth=0.6)
     cut = f"\nThe {len(shown)} largest of {len(features)}" if len(shown) < len(features) else ""
     ax.set_xlabel(label + cut, parse_math=False)
