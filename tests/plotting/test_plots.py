@@ -51,3 +51,11 @@ def test_comparison():
         [bar.get_width() for bar in ax.patches[4:]], values(loco, standardize=True)[order]
     )
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["_first", "second"]
+
+
+def test_long_names_that_differ_only_in_the_middle_stay_distinct():
+    names = [f"{'word ' * 10}{j}{' word' * 10}" for j in range(4)]
+    frame = reference_frame("regr").set_axis(range(5), axis=1)
+    task = as_task_regr(frame.iloc[:, 1:].set_axis(names, axis=1), frame[0].to_numpy())
+    shown = labels(PFI(task, "regr.lm").compute().plot())
+    assert {label.replace("\n", " ") for label in shown} == set(names)

@@ -1,7 +1,8 @@
 """Bar charts of importances, for one method or for several side by side."""
 
+from collections import Counter
 from collections.abc import Mapping
-from textwrap import wrap
+from textwrap import fill, wrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,17 @@ _INK = "#222222"
 _LABEL_WIDTH = 34
 
 
-def short_label(name: object) -> str:
+def short_labels(names: list[Any]) -> list[str]:
+    """Shorten names to two lines, apart from those that could then not be told apart."""
+    labels = [_two_lines(name) for name in names]
+    counts = Counter(labels)
+    return [
+        label if counts[label] == 1 else fill(str(name), _LABEL_WIDTH)
+        for name, label in zip(names, labels, strict=True)
+    ]
+
+
+def _two_lines(name: object) -> str:
     """Fit a name on two lines; of a longer one, keep the start and the end."""
     text, room = str(name), 2 * _LABEL_WIDTH
     if len(text) > room:
@@ -72,8 +83,8 @@ def plot_bars(
     ]
     features = list(dict.fromkeys(feature for values in ranked for feature in values.index))
     shown = features if top is None else features[: check_count("top", top)]
-    names = [short_label(feature) for feature in shown]
-    row = max(0.36 if any("\n" in name for name in names) else 0.26, 0.17 * len(tables))
+    names = short_labels(shown)
+    row = max(0.26 + 0.17 * max(name.count("\n") for name in names), 0.17 * len(tables))
     ax = new_axes(ax, max(2.2, 1.0 + row * len(shown)))
     height, centres = 0.76 / len(tables), np.arange(len(shown))
     layers = []
@@ -117,14 +128,14 @@ def _draw_intervals(ax: "Axes", layers: list[tuple[pd.DataFrame, Array]]) -> Non
         lower, upper = table["conf_lower"].to_numpy(), table["conf_upper"].to_numpy()
         ax.hlines(y, lower.clip(left, right), upper.clip(left, right), color=_INK, linewidth=1.1)
         for ends, edge, marker in ((lower, left, "<"), (upper, right, ">")):
-            open_ended = y[np.isinf(ends)]
-            ax.plot([edge] * len(open_ended), open_ended, marker, color=_INK, ms=4, clip_on=False)
+            for row in y[np.isinf(ends)]:
+                ax.plot(edge, row, marker, color=_INK, ms=4, clip_on=False)
     if layers:
         ax.set_xlim(left, right)
 
 
 def add_legend(ax: "Axes", handles: list[Any], names: list[Any], **placement: Any) -> None:
     """Add a legend whose entries are shown as plain text."""
-    legend = ax.legend(handles, [short_label(name) for name in names], frameon=False, **placement)
+    legend = ax.legend(handles, short_labels(names), frameon=False, **placement)
     for text in legend.get_texts():
         text.set_parse_math(False)
