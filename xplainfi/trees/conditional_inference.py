@@ -128,7 +128,7 @@ class _Trees(BaseEstimator):  # type: ignore[misc]
 
 
 def _settings(values: dict[str, Any], n_classes: int, most_candidates: int) -> Any:
-    from xplainfi.trees.permutation_tree import LOG2, SQRT, Settings
+    from xplainfi.trees.permutation_splits import LOG2, SQRT, Settings
 
     budget, wanted = values["budget"], values["max_features"]
     if isinstance(budget, int) and budget < 1 / values["alpha"]:
