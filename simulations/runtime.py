@@ -12,127 +12,32 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from sklearn.base import clone, is_classifier
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 import xplainfi as xp
 from simulations import peers
+from simulations.races import (
+    Row,
+    accessor,
+    black_box,
+    cfi,
+    conditional,
+    drawn,
+    loco,
+    marginal,
+    pfi,
+    race,
+    resampling,
+    row_test,
+    sage,
+)
 from simulations.runner import HERE, Study, grid, seconds
 from simulations.workloads import MODELS, Workload, workload
-
-Row = dict[str, Any]
-
-
-def race(ours: Callable[[], Any], **others: Callable[[], Any] | float) -> Row:
-    """Time our call and the others, which may be stated times, and compare with the fastest."""
-    with warnings.catch_warnings(action="ignore"):
-        ours()
-        own = seconds(ours)
-        times = {
-            name: seconds(other) if callable(other) else other for name, other in others.items()
-        }
-    best = min(times, key=times.get)
-    return {
-        "xplainfi (s)": own,
-        "against": best.replace("_", " "),
-        "theirs (s)": times[best],
-        "speed-up": times[best] / own,
-    }
-
-
-def pfi(work: Workload, n_repeats: int = 50, measure: str | None = None, groups: Any = None) -> Row:
-    """Race PFI against scikit-learn and hidimstat or, with groups, against the model's predict."""
-    measure = measure or ("classif.logloss" if is_classifier(work.model) else "regr.mse")
-
-    def ours() -> pd.DataFrame:
-        method = xp.PFI(
-            work.task(), work.model, measure, "all_test", groups=groups, n_repeats=n_repeats
-        )
-        return method.compute().importance()
-
-    if groups:
-        return race(ours, its_predict=work.predict_time(n_repeats * len(groups)))
-    others = {"scikit-learn": partial(peers.sklearn_pfi, work, measure, n_repeats)}
-    if measure in ("regr.mse", "classif.logloss") and work.numeric:
-        others["hidimstat"] = partial(peers.hidimstat_pfi, work, n_repeats)
-    return race(ours, **others)
-
-
-def black_box(work: Workload) -> Row:
-    """Race PFI against just predicting as many rows."""
-    method = partial(xp.PFI, learner=work.model, resampling="all_test", n_repeats=50)
-    return race(
-        lambda: method(work.task()).compute().importance(),
-        its_predict=work.predict_time(50 * work.p),
-    )
-
-
-def conditional(kind: Any, sampler: Any, work: Workload, **arguments: Any) -> Callable[[], Any]:
-    """Return the call of a conditional method whose sampler learns from the training rows."""
-
-    def ours() -> pd.DataFrame:
-        fitted = sampler(work.task(training=True))
-        return (
-            kind(work.task(), work.model, None, "all_test", sampler=fitted, **arguments)
-            .compute()
-            .importance()
-        )
-
-    return ours
-
-
-def cfi(sampler: Any, work: Workload, **others: Any) -> Row:
-    """Race CFI against stated times, or else against hidimstat."""
-    others = others or {"hidimstat": partial(peers.hidimstat_cfi, work, 50)}
-    return race(conditional(xp.CFI, sampler, work, n_repeats=50), **others)
-
-
-def bare_fits(work: Workload, subsets: int, folds: int) -> None:
-    """Fit and predict as LOCO does, with nothing around it."""
-    X, y = work.X.to_numpy(), work.y.to_numpy()
-    for fold in range(folds):
-        test = np.arange(len(X)) % folds == fold
-        for left_out in ([], *range(subsets)):
-            kept = np.delete(X, left_out, axis=1)
-            clone(work.model).fit(kept[~test], y[~test]).predict(kept[test])
-
-
-def loco(work: Workload, learner: Any, folds: int, **others: Any) -> Row:
-    """Race LOCO on all rows against stated times, or else against its bare fits."""
-    others = others or {"its fits": partial(bare_fits, work, work.p, folds)}
-    return race(
-        lambda: xp.LOCO(work.whole(), learner, None, folds).compute().importance(), **others
-    )
-
-
-def resampling(model: str) -> Row:
-    """Race `resample` over five folds against its bare fits."""
-    work = workload(model)
-    task, learner = work.whole(), clone(work.model)
-    return race(
-        lambda: xp.resample(task, learner, 5).aggregate(), its_fits=partial(bare_fits, work, 0, 5)
-    )
-
-
-@cache
-def million_rows() -> xp.LOCO:
-    """Return LOCO of four features with a million test rows."""
-    task = xp.sim_dgp_correlated(1_010_000, random_state=1)
-    return xp.LOCO(
-        task, "regr.lm", None, xp.rsmp("holdout", ratio=1 / 101), random_state=1
-    ).compute()
-
-
-def row_test(test: str) -> Row:
-    """Time a row-wise test."""
-    return {"xplainfi (s)": seconds(partial(million_rows().importance, ci_method="lei", test=test))}
-
 
 #: Times of R's xplainfi 1.2.0 on the same kind of machine are stated, not measured here.
 TARGETS: dict[str, Callable[[], Row]] = {
@@ -168,51 +73,6 @@ TARGETS: dict[str, Callable[[], Row]] = {
 def targets(case: str) -> Row:
     """Run one standard case."""
     return TARGETS[case]()
-
-
-def sage(model: str, classes: int) -> Row:
-    """Race marginal SAGE at its defaults, and compare both sides with the exact values."""
-    work = workload(model, classes=classes)
-    measure = "classif.logloss" if classes else "regr.mse"
-    # One seed gives one set of reference rows, which the peer gets too.
-    method = partial(
-        xp.MarginalSAGE, learner=work.model, measure=measure, resampling="all_test", random_state=1
-    )
-    exact = method(work.task(), estimator="exact").compute()
-    truth, reference = exact.importance()["importance"].to_numpy(), exact.reference_data
-    found: dict[str, Any] = {}
-
-    def ours() -> None:
-        found["our"] = method(work.task()).compute().importance()["importance"].to_numpy()
-
-    def theirs() -> None:
-        found["their"] = peers.sage_values(work, reference, 10 if model == "linear" else None)
-
-    row = race(ours, sage=theirs)
-    return row | {
-        f"{who} error (%)": 100 * np.abs(found[who] - truth).max() / np.ptp(truth) for who in found
-    }
-
-
-def marginal(work: Workload, **arguments: Any) -> Row:
-    """Race marginal SAGE against predicting the rows that it stands for."""
-    method = xp.MarginalSAGE(work.task(), work.model, None, "all_test", **arguments).compute()
-    copies = method.budget["n_rows"].item() / len(work.X_test)
-    return race(lambda: method.compute().importance(), its_predict=work.predict_time(copies))
-
-
-def drawn(kind: Any, sampler: Any, work: Workload, copies: int, **arguments: Any) -> Row:
-    """Race a conditional method against predicting as many rows, which needs no sampler."""
-    return race(
-        conditional(kind, sampler, work, **arguments), its_predict=work.predict_time(copies)
-    )
-
-
-def accessor(name: str, **arguments: Any) -> Row:
-    """Time a table of a finished PFI."""
-    work = workload("linear")
-    method = xp.PFI(work.task(), work.model, None, "all_test").compute()
-    return {"xplainfi (s)": seconds(partial(getattr(method, name), **arguments))}
 
 
 WIDE: dict[str, Callable[[], Row]] = {
