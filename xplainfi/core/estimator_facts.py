@@ -19,6 +19,13 @@ def class_key(estimator: Any) -> str:
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
 
 
+def with_penalty(logistic: Any, strength: float) -> Any:
+    """Set the penalty of a `LogisticRegression`, which is `alpha` from scikit-learn 1.10 on."""
+    if hasattr(logistic, "alpha"):
+        return logistic.set_params(alpha=strength)
+    return logistic.set_params(C=1 / strength if strength else float("inf"))
+
+
 def is_search(estimator: Any) -> bool:
     """Say whether an estimator is one of scikit-learn's hyperparameter searches."""
     return class_key(estimator) in _SEARCHES

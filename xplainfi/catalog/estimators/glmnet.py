@@ -10,6 +10,7 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 from xplainfi.base.types import Array
 from xplainfi.catalog.estimators.linear import Scores
 from xplainfi.catalog.table_learner import Fit
+from xplainfi.core.estimator_facts import with_penalty
 
 _PATIENCE = 15
 
@@ -34,7 +35,7 @@ class _Path:
     def at(self, strength: float) -> Any:
         if self.classifies:
             total = len(self.y) if self.weights is None else self.weights.sum()
-            self.estimator.C = 1 / (total * strength) if strength else np.inf
+            with_penalty(self.estimator, total * strength)
         else:
             # glmnet scales the target to variance 1, which weakens only the squared penalty.
             mix = self.alpha + (1 - self.alpha) / self.spread

@@ -12,6 +12,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array
 from xplainfi.catalog.table_learner import Fit
+from xplainfi.core.estimator_facts import with_penalty
 
 
 class Scores:
@@ -43,10 +44,10 @@ def lm(fit: Fit) -> Any:
 def logistic(fit: Fit, maxit: int, decay: float = 0.0, trace: bool = False) -> Any:
     """Fit logistic regression, without a penalty unless `decay` is set."""
     z = Scores(fit.X, fit.weights(), scale=not decay)
-    strength = 1 / (2 * decay) if decay else np.inf
     estimator = LogisticRegression(
-        C=strength, solver="newton-cholesky", tol=1e-10, max_iter=maxit, verbose=int(trace)
+        solver="newton-cholesky", tol=1e-10, max_iter=maxit, verbose=int(trace)
     )
+    with_penalty(estimator, 2 * decay)
     # Separable classes and collinear columns have no single optimum; like R, keep the last step.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)

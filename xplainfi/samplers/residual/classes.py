@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from xplainfi.base.types import Array
+from xplainfi.core.estimator_facts import with_penalty
 from xplainfi.samplers.residual.cross_fitting import boost, clearly_lower, fit_learner
 from xplainfi.samplers.residual.problem import Problem
 from xplainfi.samplers.residual.smoother import Smoother
@@ -25,7 +26,8 @@ class _Calibration:
         self._model: Any = None
         if np.count_nonzero(self._shares) > 1:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                self._model = LogisticRegression(C=10).fit((scores - self._centre) / self._scale, y)
+                self._model = with_penalty(LogisticRegression(), 0.1)
+                self._model.fit((scores - self._centre) / self._scale, y)
 
     def __call__(self, scores: Array) -> Array:
         prob = np.tile(self._shares, (len(scores), 1))
