@@ -44,8 +44,7 @@ def _best_cut(x: Array, real: Array, n_real: int, least: int) -> tuple[float, fl
     return best, threshold, missing_left
 
 
-@allocating_kernel
-def grow_discriminator(X: Array, rows: Array, least: int, seed: int) -> tuple[Array, Array, Array]:
+def grow_discriminator(X: Array, rows: Array, least: int, seed: int) -> list[Array]:
     """Grow a Gini tree that tells the first half of the rows, the real ones, from the second.
 
     `X` has a row per feature. Each child keeps at least `least` real rows.
@@ -56,8 +55,15 @@ def grow_discriminator(X: Array, rows: Array, least: int, seed: int) -> tuple[Ar
         Each node's feature, children and side for missing values, in preorder; -1 for a leaf.
     thresholds, real_shares : ndarray of shape (n_nodes,)
     """
-    room, d, counter = 2 * (len(rows) // least + 1), len(X), mix(uint64(seed))
-    splits, thresholds, real_shares = np.full((room, 4), -1), np.zeros(room), np.zeros(room)
+    room = 2 * (len(rows) // least + 1)
+    tree = np.full((room, 4), -1), np.zeros(room), np.zeros(room)
+    n_nodes = _grow(X, rows, least, seed, tree)
+    return [part[:n_nodes] for part in tree]
+
+
+@allocating_kernel
+def _grow(X: Array, rows: Array, least: int, seed: int, tree: tuple[Array, Array, Array]) -> int:
+    (splits, thresholds, real_shares), d, counter = tree, len(X), mix(uint64(seed))
     pool, stack, n_nodes = np.arange(d), [(0, len(rows), -1)], 0
     while stack:
         start, end, parent = stack.pop()
@@ -93,7 +99,7 @@ def grow_discriminator(X: Array, rows: Array, least: int, seed: int) -> tuple[Ar
                 n_left += 1
         stack.append((start + n_left, end, node))
         stack.append((start, start + n_left, -1))
-    return splits[:n_nodes], thresholds[:n_nodes], real_shares[:n_nodes]
+    return n_nodes
 
 
 class Densities(NamedTuple):

@@ -27,7 +27,10 @@ def kernel(function: F) -> F:
 
 
 def allocating_kernel(function: F) -> F:
-    """Compile a function like `kernel`, but let it make arrays."""
+    """Compile a function like `kernel`, but let it make arrays.
+
+    It must not return them to Python: numba would turn a pending Ctrl-C into a SystemError.
+    """
     return _compile(function, _nrt=True)
 
 
