@@ -166,7 +166,12 @@ def cpi(design: str, learner: str, seed: int) -> list[Row]:
         cfi = xp.CFI(task, model, None, splits, n_repeats=n_repeats, **shared).compute()
         rows += [
             judge(
-                cfi, f"CFI cpi {test}, {n_repeats} repeats", True, truth, ci_method="cpi", test=test
+                cfi,
+                f"CFI cpi {test}, n_repeats={n_repeats}",
+                True,
+                truth,
+                ci_method="cpi",
+                test=test,
             )
             for test, truth in row_tests(design, differences)
         ]
