@@ -17,6 +17,7 @@ _ALL = slice(None)
 
 #: Some rows of a table, a pool of values that replace theirs, and each row's place in the pool.
 Piece = tuple[Array, Mapping[Name, Column], Array]
+_MOST_COPIED = 2**24
 
 
 def _merge(baseline: Array, predicted: Array, changed: Array) -> Array:
@@ -157,8 +158,9 @@ class BlackBox:
 
     @cached_property
     def _matrix(self) -> Array | None:
-        """The model's columns as one array, if they are all float64."""
-        if any(self.table.dtypes[name] != np.float64 for name in self.position):
+        """The model's columns as one array, if they are all float64 and few enough to copy."""
+        mixed = any(self.table.dtypes[name] != np.float64 for name in self.position)
+        if mixed or self.table.frame.size > _MOST_COPIED:
             return None
         return np.ascontiguousarray(self.model.select(self.table.frame).to_numpy(dtype=float))
 
