@@ -202,8 +202,9 @@ def paper(p: int, n_samples: int, n_permutations: int, n_repeats: int, seed: int
         ("Marginal SAGE", "xplainfi"): lambda: xp.MarginalSAGE(
             work.task(), work.model, None, "all_test", **budget
         ).compute(),
+        # At an equal budget: where a model explains nothing, as here, sage never converges.
         ("Marginal SAGE", "sage"): partial(
-            peers.sage_values, work, work.X[:n_samples], kernel=True
+            peers.sage_values, work, work.X[:n_samples], n_permutations
         ),
         ("Conditional SAGE", "xplainfi"): conditional(xp.ConditionalSAGE, gaussian, work, **budget),
     }
@@ -279,7 +280,7 @@ def main() -> None:
             "numba",
         )
     if "paper" in study.parts:
-        shown = {"n_samples": 100, "n_permutations": 50, "n_repeats": 50}
+        shown = {"n_samples": 100, "n_permutations": 20, "n_repeats": 50}
         axes = (
             {"n_samples": [10, 50, 100], "n_permutations": [10, 20, 50], "n_repeats": [1, 50]}
             if study.full
