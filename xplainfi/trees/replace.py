@@ -37,13 +37,13 @@ _MASK, _ROW = uint64(2**16 - 1), uint64(2**10 - 1)
 class _Block(NamedTuple):
     """Some rows with their draws and their sums.
 
-    `X`, `unit_of` and `slot_of` are indexed by `column_of`. The last two say which unit replaces a
-    column and where its draws are; -1 if none does.
+    `X`, `unit_of`, `slot_of` and `stops` are indexed by `column_of`.
     """
 
     X: Array
-    unit_of: Array
-    slot_of: Array
+    unit_of: Array  # the unit that replaces a column, or -1
+    slot_of: Array  # where its draws are
+    stops: Array  # the mask of the units that cannot walk on by the row's own value
     draws: Array  # by row, slot and draw
     missing: Array  # the mask of the draws that are NaN, by row and slot
     sums: Array  # by row, unit, output and draw
@@ -51,10 +51,11 @@ class _Block(NamedTuple):
 
 
 @inlined
-def _child(nodes: Array, node: np.void, left: bool) -> uint64:
-    child = uint64(node["children"][uint64(left)])
+def _moved(nodes: Array, path: uint64, left: bool) -> uint64:
+    """Return a path one step further on."""
+    child = uint64(nodes[path & _NODE]["children"][uint64(left)])
     prefetch(nodes, child)
-    return child
+    return path & ~_NODE | child
 
 
 @kernel
@@ -74,7 +75,7 @@ def _load_draws(pools: Array, starts: Array, unit_of: Array, index: Array, block
 def _own_paths(trees: Trees, tree: int, block: _Block, scratch: Array) -> uint64:
     """Walk the rows' own paths, and return the number of detours that leave them."""
     nodes, roots, left_levels, values, outputs, _ = trees
-    X, unit_of, slot_of, draws, missing, sums, every_draw = block
+    X, unit_of, slot_of, _, draws, missing, sums, every_draw = block
     (_, n_units, n_outputs, lanes), n_slots = sums.shape, draws.shape[1]
     masks, walking, staying, own = scratch[0], scratch[1], scratch[2], scratch[3]
     flat_draws, flat_missing = draws.reshape(-1), missing.reshape(-1)
@@ -85,18 +86,18 @@ def _own_paths(trees: Trees, tree: int, block: _Block, scratch: Array) -> uint64
     while n_own:
         n_before, n_own = n_own, uint64(0)
         for i in range(n_before):
-            word = own[i]
-            node, row = nodes[word & _NODE], int(np.intp(word >> _ROW_SHIFT))
+            path = own[i]
+            node, row = nodes[path & _NODE], int(np.intp(path >> _ROW_SHIFT))
             if not node["rule"]:
                 for k in range(node["children"][0], node["children"][1]):
-                    value = values[word & _NODE, k]
+                    value = values[path & _NODE, k]
                     for pair in range(row * n_units, (row + 1) * n_units):
                         at = pair * n_outputs + outputs[tree] + np.intp(k)
                         add_lanes(sums, at, lanes, staying[uint64(pair)], value)
                 continue
             column = column_of(node)
             left = goes_left(node, left_levels, X[uint64(row), column])
-            own[n_own] = word & ~_NODE | _child(nodes, node, left)
+            own[n_own] = _moved(nodes, path, left)
             n_own += uint64(1)
             unit = unit_of[column]
             if unit >= 0:
@@ -106,38 +107,55 @@ def _own_paths(trees: Trees, tree: int, block: _Block, scratch: Array) -> uint64
                 staying[place] ^= leaving
                 masks[n_walking] = leaving
                 tags = uint64(unit) << _UNIT_SHIFT | n_walking << _MASK_SHIFT
-                walking[n_walking] = tags | word & ~_NODE | _child(nodes, node, not left)
+                walking[n_walking] = tags | _moved(nodes, path, not left)
                 n_walking += uint64(leaving != 0)
     return n_walking
+
+
+@kernel
+def _advance(
+    nodes: Array, left_levels: Array, X: Array, stops: Array, walking: Array, stopped: Array
+) -> uint64:
+    """Move detours one step by their rows' own values, and return how many stop instead."""
+    n_stopped = uint64(0)
+    for i in range(uint64(len(walking))):
+        path = stopped[n_stopped] = walking[i]
+        node = nodes[path & _NODE]
+        column = column_of(node)
+        left = goes_left(node, left_levels, X[path >> _ROW_SHIFT & _ROW, column])
+        walking[i - n_stopped] = _moved(nodes, path, left)
+        n_stopped += stops[column] >> (path >> _UNIT_SHIFT) & uint64(1)
+    return n_stopped
+
+
+@kernel
+def _take_leaves(nodes: Array, stopped: Array, arrived: Array) -> uint64:
+    """Move the detours that stopped at a leaf to `arrived`, and return their number."""
+    n_arrived = uint64(0)
+    for i in range(uint64(len(stopped))):
+        path = stopped[i]
+        arrived[n_arrived] = stopped[i - n_arrived] = path
+        n_arrived += uint64(nodes[path & _NODE]["rule"] == 0)
+    return n_arrived
 
 
 @kernel
 def _detours(trees: Trees, tree: int, block: _Block, scratch: Array, n_walking: uint64) -> None:
     """Walk the detours, and those that leave them, to their leaves."""
     nodes, _, left_levels, values, outputs, _ = trees
-    X, unit_of, slot_of, draws, missing, sums, _ = block
+    X, _, slot_of, stops, draws, missing, sums, _ = block
     (_, n_units, n_outputs, lanes), n_slots = sums.shape, draws.shape[1]
-    masks, walking, splitting, arrived = scratch[0], scratch[1], scratch[2], scratch[3]
+    masks, walking, stopped, arrived = scratch[0], scratch[1], scratch[2], scratch[3]
     flat_draws, flat_missing = draws.reshape(-1), missing.reshape(-1)
     n_masks, n_arrived = n_walking, uint64(0)
     while n_walking:
-        n_before, n_walking, n_splitting = n_walking, uint64(0), uint64(0)
-        for i in range(n_before):
-            word = walking[i]
-            node = nodes[word & _NODE]
-            leaf = node["rule"] == 0
-            split = unit_of[column_of(node)] == np.intp(word >> _UNIT_SHIFT)
-            value = X[word >> _ROW_SHIFT & _ROW, column_of(node)]
-            child = _child(nodes, node, goes_left(node, left_levels, value))
-            arrived[n_arrived] = splitting[n_splitting] = word
-            walking[n_walking] = word & ~_NODE | child
-            n_arrived += uint64(leaf)
-            n_splitting += uint64(split)
-            n_walking += uint64(not (leaf | split))
-        for i in range(n_splitting):
-            word = splitting[i]
-            node, number = nodes[word & _NODE], word >> _MASK_SHIFT & _MASK
-            at = np.intp(word >> _ROW_SHIFT & _ROW) * n_slots + slot_of[column_of(node)]
+        n_stopped = _advance(nodes, left_levels, X, stops, walking[:n_walking], stopped)
+        n_leaves = _take_leaves(nodes, stopped[:n_stopped], arrived[n_arrived:])
+        n_walking, n_arrived = n_walking - n_stopped, n_arrived + n_leaves
+        for i in range(n_stopped - n_leaves):
+            path = stopped[i]
+            node, number = nodes[path & _NODE], path >> _MASK_SHIFT & _MASK
+            at = np.intp(path >> _ROW_SHIFT & _ROW) * n_slots + slot_of[column_of(node)]
             to_left = masks[number] & lanes_left(
                 node, left_levels, flat_draws, flat_missing, at, lanes
             )
@@ -146,20 +164,20 @@ def _detours(trees: Trees, tree: int, block: _Block, scratch: Array, n_walking: 
             both = uint64((to_left != 0) & (to_right != 0))
             masks[n_masks] = to_right
             masks[number] ^= to_right * both
-            walking[n_walking] = word & ~_NODE | _child(nodes, node, to_left != 0)
-            tags = word >> _ROW_SHIFT << _ROW_SHIFT | n_masks << _MASK_SHIFT
-            walking[n_walking + uint64(1)] = tags | _child(nodes, node, False)
+            walking[n_walking] = _moved(nodes, path, to_left != 0)
+            renumbered = (number ^ n_masks) << _MASK_SHIFT
+            walking[n_walking + uint64(1)] = _moved(nodes, path, False) ^ renumbered
             n_walking += uint64(1) + both
             n_masks += both
     for i in range(n_arrived):
         prefetch(values, (arrived[i] & _NODE) * uint64(values.shape[1]))
     for i in range(n_arrived):
-        word = arrived[i]
-        pair = np.intp(word >> _ROW_SHIFT & _ROW) * n_units + np.intp(word >> _UNIT_SHIFT)
-        mask, span = masks[word >> _MASK_SHIFT & _MASK], nodes[word & _NODE]["children"]
+        path = arrived[i]
+        pair = np.intp(path >> _ROW_SHIFT & _ROW) * n_units + np.intp(path >> _UNIT_SHIFT)
+        mask, span = masks[path >> _MASK_SHIFT & _MASK], nodes[path & _NODE]["children"]
         for k in range(span[0], span[1]):
             at = pair * n_outputs + outputs[tree] + np.intp(k)
-            add_lanes(sums, at, lanes, mask, values[word & _NODE, k])
+            add_lanes(sums, at, lanes, mask, values[path & _NODE, k])
 
 
 @kernel
@@ -167,18 +185,12 @@ def _add_trees(
     trees: Trees, first: int, last: int, block: _Block, step: int, scratch: Array
 ) -> None:
     """Add a range of trees to a block's sums, `step` rows at a time."""
-    X, unit_of, slot_of, draws, missing, sums, every_draw = block
+    X, unit_of, slot_of, stops, draws, missing, sums, every_draw = block
     for tree in range(first, last):
         for start in range(0, len(X), step):
-            end = start + step
+            rows = slice(start, start + step)
             part = _Block(
-                X[start:end],
-                unit_of,
-                slot_of,
-                draws[start:end],
-                missing[start:end],
-                sums[start:end],
-                every_draw,
+                X[rows], unit_of, slot_of, stops, draws[rows], missing[rows], sums[rows], every_draw
             )
             _detours(trees, tree, part, scratch, _own_paths(trees, tree, part, scratch))
 
@@ -206,6 +218,8 @@ def replace(
     slot_units = np.repeat(np.arange(n_units), [len(unit) for unit in columns])
     unit_of, slot_of = np.full((2, X.shape[1] + 1), -1)
     unit_of[slot_columns + 1], slot_of[slot_columns + 1] = slot_units, np.arange(len(slot_units))
+    stops = np.where(unit_of < 0, 0, 1 << unit_of.clip(0)).astype(uint64)
+    stops[0] = 2**64 - 1  # A leaf stops every unit.
     sizes = np.array([pool.shape[1] for pool in pools])[slot_units]
     flat = np.concatenate([pool.ravel() for pool in pools], dtype=trees.dtype)
     row_bytes = (
@@ -219,6 +233,7 @@ def replace(
         np.zeros((size, X.shape[1] + 1), dtype=trees.dtype),
         unit_of,
         slot_of,
+        stops,
         aligned((size, len(sizes), lanes), flat.dtype),
         np.zeros((size, len(sizes)), dtype=uint64),
         aligned((size, n_units, len(trees.base), lanes), trees.base.dtype),

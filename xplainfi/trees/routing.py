@@ -36,7 +36,9 @@ def lanes_left(
         for lane in range(lanes):
             mask |= uint64(goes_left(node, left_levels, draws[at * lanes + lane])) << uint64(lane)
         return mask
-    for lane in range(0, lanes, LANES):
+    for lane in range(0, 64, LANES):  # A fixed bound lets the compiler unroll this.
+        if lane >= lanes:
+            break
         mask |= at_most(draws, at * lanes + lane, node["threshold"]) << uint64(lane)
     return uint64(mask | missing[uint64(at)] * uint64(node["rule"] & MISSING_LEFT))
 
@@ -44,7 +46,9 @@ def lanes_left(
 @inlined
 def add_lanes(sums: Array, at: int, lanes: int, mask: uint64, value: float) -> None:
     """Add a value to the sums in group `at` whose bits are set."""
-    for lane in range(0, lanes, LANES):
+    for lane in range(0, 64, LANES):
+        if lane >= lanes:
+            break
         add_where(sums, at * lanes + lane, mask >> uint64(lane), value)
 
 
