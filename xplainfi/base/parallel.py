@@ -4,11 +4,12 @@ import pickle
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
-from joblib import Parallel, cpu_count, delayed, effective_n_jobs
+from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import get_active_backend
+from sklearn.utils.parallel import Parallel, delayed
 from tqdm import tqdm
 
 from xplainfi.base.errors import InputError
@@ -65,14 +66,17 @@ def _with_shared_arguments(client: Any, jobs: Sequence[tuple[Any, ...]]) -> list
 
 def run_jobs(
     function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
-) -> Iterator[T]:
-    """Yield ``function(*job)`` for every job, in order."""
+) -> Iterable[T]:
+    """Give ``function(*job)`` for every job, in order. Workers get scikit-learn's settings."""
     if runs_here(n_jobs):
         return (function(*job) for job in jobs)
-    client = getattr(get_active_backend()[0], "client", None)
-    jobs = jobs if client is None else _with_shared_arguments(client, jobs)
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator")
-    results: Iterator[T] = parallel(delayed(function)(*job) for job in jobs)
+    backend = get_active_backend()[0]
+    if hasattr(backend, "client"):
+        jobs = _with_shared_arguments(backend.client, jobs)
+    parallel = Parallel(
+        n_jobs, return_as="generator" if backend.supports_return_generator else "list"
+    )
+    results: Iterable[T] = parallel(delayed(function)(*job) for job in jobs)
     return results
 
 

@@ -24,6 +24,8 @@ _BUILT_IN = {
     "r2": "regr.rsq",
     "roc_auc": "classif.auc",
 }
+#: Metrics that use only the order of their input, so that probabilities serve as decision values.
+_ON_RANKS = ("average_precision_score", "roc_auc_score", "top_k_accuracy_score")
 #: How the names of scikit-learn's regression metrics end.
 _REGRESSION_ENDINGS = ("_error", "_deviance", "r2_score", "variance_score", "pinball_loss")
 
@@ -44,7 +46,8 @@ def as_measure(
     x : Measure, str, scorer or callable
         A function is called as ``x(y_true, y_pred)``, with `sample_weight` if it takes that and
         the task has weights. Probabilities come as scikit-learn gives them: a column per class in
-        sorted order or, for two classes, only the second of these.
+        sorted order or, for two classes, only the second of these. A scorer that would rank by
+        `decision_function` ranks by the probabilities.
     minimize : bool, optional
         Whether smaller is better. Needed for a function, unless its name ends in ``_score``,
         ``_error`` or ``_loss``.
@@ -110,7 +113,6 @@ def _from_ready_made(x: Any) -> Measure:
     scorer = get_scorer(x)
     metric = scorer._score_func
     name = getattr(metric, "__name__", "scorer")
-    methods = np.atleast_1d(scorer._response_method)
     stock = getattr(metric, "__module__", "").startswith("sklearn.")
     parameters = signature(metric).parameters
     one_class = "pos_label" in parameters and "pos_label" not in scorer._kwargs
@@ -120,9 +122,22 @@ def _from_ready_made(x: Any) -> Measure:
         None if not stock else "regr" if name.endswith(_REGRESSION_ENDINGS) else "classif",
         score=_Scorer(scorer, one_class),
         minimize=False,
-        predict_type="response" if "predict" in methods else "prob",
+        predict_type=_scorer_input(scorer, name),
         properties=["weights"] * ("sample_weight" in parameters)
         + ["positive"] * (one_class and "brier" not in name),
+    )
+
+
+def _scorer_input(scorer: Any, name: str) -> str:
+    """Return the predictions that a scorer takes: those of the first method that it lists."""
+    methods = np.atleast_1d(scorer._response_method)
+    if methods[0] == "predict":
+        return "response"
+    if methods[0] == "predict_proba" or (name in _ON_RANKS and "predict_proba" in methods):
+        return "prob"
+    raise InputError(
+        f"The scorer of {name!r} asks for {methods[0]}, but measures get classes or probabilities. "
+        'Make it with response_method="predict_proba" or "predict".'
     )
 
 
@@ -144,6 +159,12 @@ def _from_function(
     id: str | None,
 ) -> Measure:
     name = getattr(getattr(function, "func", function), "__name__", "metric").strip("<>")
+    parameters = list(signature(function).parameters)
+    if parameters[:1] == ["estimator"] or parameters[1:3] == ["X", "y"]:
+        raise InputError(
+            f"{name!r} scores an estimator, but a measure scores predictions. Pass a function of "
+            "(y_true, y_pred), or a scorer from make_scorer."
+        )
     if minimize is None:
         if not name.endswith(("_score", "_error", "_loss")):
             raise InputError(
@@ -151,10 +172,14 @@ def _from_function(
                 "as_measure(function, minimize=True) or minimize=False."
             )
         minimize = not name.endswith("_score")
-    parameters = list(signature(function).parameters)
     if predict_type is None:
-        wants_prob = any(word in "".join(parameters[1:2]) for word in ("prob", "score"))
-        predict_type = "prob" if wants_prob else "response"
+        second = "".join(parameters[1:2])
+        if "decision" in second:
+            raise InputError(
+                f"{name!r} takes decision values, but measures get classes or probabilities. Use "
+                "another metric, or say which of these it gets with as_measure(predict_type=...)."
+            )
+        predict_type = "prob" if "prob" in second or "score" in second else "response"
     hook = _Metric(function, weighted=not row_wise)
     return Measure(
         id or name,

@@ -1,6 +1,6 @@
 """Where anything that can stand for a resampling becomes one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any
 
@@ -24,7 +24,8 @@ def split_units(
     if "Group" in type(splitter).__name__:
         return list(splitter.split(y, y, units))
     first = np.unique(units, return_index=True)[1]
-    if len(first) == len(units) or not hasattr(splitter, "n_splits"):
+    # A `PredefinedSplit` has a fold for every row.
+    if len(first) == len(units) or hasattr(splitter, "test_fold"):
         return list(splitter.split(y, y))
     return [
         (rows_of_units(units, train), rows_of_units(units, test))
@@ -65,13 +66,38 @@ class SplitterResampling(Resampling):
         return list(self.splitter.split(X, task.truth(), task.role_codes("group", rows)))
 
 
+class ListedSplits(Resampling):
+    """Pairs of training and test positions, which scikit-learn's `cv` takes too."""
+
+    id, label = "listed", "Listed splits"
+
+    def __init__(self, pairs: Iterable[Any]) -> None:
+        super().__init__()
+        self._pairs = list(pairs)
+        if not self._pairs or any(np.isscalar(pair) or len(pair) != 2 for pair in self._pairs):
+            raise InputError("A list for `resampling` must hold (training, test) pairs of rows.")
+
+    def _count(self) -> int:
+        return len(self._pairs)
+
+    def _split_task(self, task: Task, rng: np.random.Generator) -> Sequence[Split]:
+        positions = np.arange(task.nrow)
+        try:
+            return [(positions[list(train)], positions[list(test)]) for train, test in self._pairs]
+        except (IndexError, TypeError):
+            raise InputError(
+                f"The pairs in `resampling` must list positions from 0 to {task.nrow - 1}."
+            ) from None
+
+
 def as_resampling(x: Any) -> Resampling:
     """Turn a key, a number of folds or a scikit-learn splitter into a `Resampling`.
 
     Parameters
     ----------
-    x : Resampling, str, int or splitter
+    x : Resampling, str, int, splitter or list of pairs
         A splitter gets the task's strata, or else its target, as `y`, and keeps row groups whole.
+        A pair lists the training and the test rows by their positions among the rows in use.
 
     Examples
     --------
@@ -88,6 +114,8 @@ def as_resampling(x: Any) -> Resampling:
         return x.clone()
     if hasattr(x, "split"):
         return SplitterResampling(x)
+    if isinstance(x, Iterable):
+        return ListedSplits(x)
     raise InputError(
         "`resampling` must be a Resampling, a key such as 'cv', a number of folds or a "
         f"scikit-learn splitter; got {type(x).__name__}. For your own splits use rsmp('custom')."

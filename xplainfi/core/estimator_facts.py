@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from sklearn import get_config
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
@@ -76,7 +77,8 @@ def weight_argument(estimator: Any) -> str | None:
     if class_key(estimator) == "sklearn.Pipeline":
         name, last = estimator.steps[-1]
         inner = weight_argument(last)
-        return inner and f"{name}__{inner}"
+        routed = get_config()["enable_metadata_routing"]
+        return inner and (inner if routed else f"{name}__{inner}")
     if is_search(estimator):
         return weight_argument(estimator.estimator)
     if class_key(estimator) == "sklearn.TransformedTargetRegressor":

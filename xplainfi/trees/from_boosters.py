@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import evolve
 
 from xplainfi.base.types import Array
-from xplainfi.trees.nodes import Ensemble, build_trees, round_down
+from xplainfi.trees.nodes import Ensemble, Reading, build_trees, round_down
 
 _LINKS = {
     "identity": "identity",
@@ -22,7 +21,8 @@ _LINKS = {
 _SPLITS_ON_LEVELS = 2
 
 
-def _read(parsed: Any, dtype: Any, strict: bool) -> Ensemble:
+def _read(parsed: Any, dtype: Any, strict: bool, reading: Reading) -> Ensemble:
+    """Read a model that rounds its input to `dtype` and, if `strict`, goes left only below."""
     header = parsed.get_header_accessor().get_field
     trees = [parsed.get_tree_accessor(i).get_field for i in range(parsed.num_tree)]
     if header("postprocessor") not in _LINKS or header("leaf_vector_shape").prod() > 1:
@@ -46,12 +46,10 @@ def _read(parsed: Any, dtype: Any, strict: bool) -> Ensemble:
             begin, end = tree("category_list_begin"), tree("category_list_end")
             level_sets += [(root + i, listed[begin[i] : end[i]], not to_right[i]) for i in nodes]
     base, outputs = header("base_scores"), header("class_id")
-    arrays = build_trees(
-        sizes, fields, joined("leaf_value").astype(dtype), base, outputs, level_sets
-    )
+    arrays = build_trees(sizes, fields, joined("leaf_value"), base, outputs, level_sets)
     rounds = len(sizes) / len(base) if header("average_tree_output")[0] else 1.0
     slope = float(header("sigmoid_alpha")[0]) if header("postprocessor") == "sigmoid" else 1.0
-    return Ensemble(arrays, _LINKS[header("postprocessor")], divisor=rounds / slope)
+    return Ensemble(arrays, _LINKS[header("postprocessor")], rounds / slope, reading)
 
 
 def read_xgboost(model: Any) -> Ensemble:
@@ -71,9 +69,8 @@ def read_xgboost(model: Any) -> Ensemble:
         parsed = frontend.from_xgboost_json(json.dumps(document))
     else:
         parsed = frontend.from_xgboost(booster)
-    missing = getattr(model, "missing", np.nan)
-    ensemble = _read(parsed, np.float32, strict=True)
-    return evolve(ensemble, missing=missing, sparse_is_missing=True, levels=levels)
+    missing = np.float32(getattr(model, "missing", np.nan))
+    return _read(parsed, np.float32, True, Reading(missing, sparse_is_missing=True, levels=levels))
 
 
 def _labels(column: dict[str, Any]) -> pd.Index:
@@ -85,21 +82,27 @@ def _labels(column: dict[str, Any]) -> pd.Index:
     return pd.Index([text[start:end].decode() for start, end in pairwise(column["offsets"])])
 
 
-def read_lightgbm(model: Any, categorical: list[int]) -> Ensemble:
-    """Read a LightGBM estimator or `Booster`, whose input has categories in the given columns."""
+def read_lightgbm(model: Any, example: Any) -> Ensemble:
+    """Read a LightGBM estimator or `Booster`, given an example of its input."""
     from treelite import frontend
 
+    if getattr(model, "pred_early_stop", False):
+        raise NotImplementedError("with `pred_early_stop` it skips trees for some rows")
     booster = getattr(model, "booster_", model)
+    # LightGBM keeps the labels of its categorical columns, but not which columns they are.
+    dtypes = getattr(example, "dtypes", ())
+    categorical = [j for j, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
     labels = map(pd.Index, booster.pandas_categorical or ())
-    levels, missing = dict(zip(categorical, labels, strict=False)), np.nan
+    levels, missing = dict(zip(categorical, labels, strict=False)), np.float64(np.nan)
     if "[zero_as_missing: 1]" in booster.model_to_string(num_iteration=1):
         # treelite keeps the direction of missing values only for the splits that are about NaN,
         # so those about zero (types 4 and 6) are relabelled, and zeros are read as NaN.
         text = re.sub("tree_sizes=.*\n", "", booster.model_to_string())
         text = re.sub("decision_type=.*", _zero_splits_to_nan, text)
-        booster, missing = type(booster)(model_str=text), 0.0
-    ensemble = _read(frontend.from_lightgbm(booster), np.float64, strict=False)
-    return evolve(ensemble, missing=missing, levels=levels)
+        booster, missing = type(booster)(model_str=text), np.float64(0)
+    # It reads an array of anything but float64 as float32.
+    dtype = np.float32 if getattr(example, "dtype", np.float64) != np.float64 else np.float64
+    return _read(frontend.from_lightgbm(booster), dtype, False, Reading(missing, levels=levels))
 
 
 def _zero_splits_to_nan(line: re.Match[str]) -> str:

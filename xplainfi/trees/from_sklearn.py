@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from xplainfi.base.types import Array
-from xplainfi.trees.nodes import Ensemble, Trees, build_trees, round_down
+from xplainfi.trees.nodes import Ensemble, Reading, Trees, build_trees, round_down
 
 
 def _read_trees(
@@ -79,4 +79,6 @@ def read_hist_gradient_boosting(model: Any) -> Ensemble:
         sizes, fields, nodes["value"], model._baseline_prediction, outputs, level_sets
     )
     link = "exp" if model.loss in ("poisson", "gamma") else "identity"
-    return Ensemble(trees, "logit" if hasattr(model, "classes_") else link, levels=levels)
+    return Ensemble(
+        trees, "logit" if hasattr(model, "classes_") else link, reading=Reading(levels=levels)
+    )

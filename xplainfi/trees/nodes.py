@@ -56,11 +56,24 @@ class Trees(NamedTuple):
         """The dtype that the model rounds its input to."""
         return np.dtype(self.nodes["threshold"].dtype)
 
-    @property
-    def split_columns(self) -> Array:
-        """The column of every split."""
-        rules = self.nodes["rule"]
-        return np.asarray((rules[rules > 0] >> COLUMN_SHIFT).astype(np.intp) - 1)
+
+@frozen(eq=False)
+class Reading:
+    """How a model reads its input.
+
+    Attributes
+    ----------
+    missing : float
+        A value that it reads as missing, besides NaN. It compares in this value's precision.
+    sparse_is_missing : bool
+        Whether it reads an entry that a sparse matrix does not store as missing, rather than 0.
+    levels : dict of int to Index
+        The columns that it matches by label, with the label of each code.
+    """
+
+    missing: Any = np.nan
+    sparse_is_missing: bool = False
+    levels: dict[int, pd.Index] = field(factory=dict)
 
 
 @frozen(eq=False)
@@ -76,20 +89,14 @@ class Ensemble:
         "logit" (the logistic function, or softmax for several outputs) or "shares".
     divisor : float
         The raw outputs are divided by this first.
-    missing : float
-        A value that the model reads as missing, besides NaN.
-    sparse_is_missing : bool
-        Whether it reads an entry that a sparse matrix does not store as missing, rather than 0.
-    levels : dict of int to Index
-        The columns that it matches by label, with the label of each code.
+    reading : Reading
+        How it reads rows.
     """
 
     trees: Trees
     link: str
     divisor: float = 1.0
-    missing: float = np.nan
-    sparse_is_missing: bool = False
-    levels: dict[int, pd.Index] = field(factory=dict)
+    reading: Reading = field(factory=Reading)
 
 
 def build_trees(

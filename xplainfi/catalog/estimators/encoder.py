@@ -4,7 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
 
 from xplainfi.base.columns import NUMBERS, Codec
 from xplainfi.base.table import Table
@@ -13,8 +13,10 @@ from xplainfi.base.types import Array, Column
 _FLOAT = Codec("numeric", np.dtype(float))
 
 
-class FrameEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class FrameEncoder(BaseEstimator):  # type: ignore[misc]
     """Encodes each column by itself, so that a feature maps to a block of the output.
+
+    It is no `TransformerMixin`, so scikit-learn's `transform_output` cannot make that a frame.
 
     Parameters
     ----------

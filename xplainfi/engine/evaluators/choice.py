@@ -6,7 +6,6 @@ from typing import Any
 from xplainfi.core.estimator_facts import class_key, flatten
 from xplainfi.core.function_learner import PredictionFunction
 from xplainfi.engine.evaluators.black_box import BlackBox
-from xplainfi.engine.evaluators.design import Design
 from xplainfi.engine.evaluators.fast import FastEvaluator
 from xplainfi.engine.evaluators.linear import LINKS, LinearEvaluator
 from xplainfi.engine.evaluators.tree import READERS, TreeEvaluator, read_ensemble
@@ -48,12 +47,11 @@ def _fast_evaluator(black_box: BlackBox, n_rows: int | None) -> FastEvaluator:
     last = last.source if isinstance(last, PredictionFunction) else last
     key = class_key(last)
     if key in LINKS:
-        return LinearEvaluator(black_box, Design(black_box, steps), last, LINKS[key])
+        return LinearEvaluator(black_box, steps, last)
     if key not in READERS:
         raise NotImplementedError(f"there is no fast evaluator for {key}")
-    design = Design(black_box, steps)
-    ensemble = read_ensemble(last, design, black_box)
+    ensemble = read_ensemble(black_box, steps, last)
     small = n_rows is not None and n_rows * len(ensemble.trees.roots) < _WALKS_WORTH_LOADING
     if small and "xplainfi.trees.replace" not in sys.modules:
         raise NotImplementedError("the job is too small to be worth loading the tree kernels")
-    return TreeEvaluator(black_box, design, ensemble)
+    return TreeEvaluator(black_box, steps, ensemble)

@@ -1,13 +1,12 @@
 """The matrix that a pipeline's last step sees, in which each feature has a block of columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import field, frozen
 from scipy.sparse import issparse
 
 from xplainfi.base.columns import as_floats, column_values, level_codes
@@ -15,21 +14,22 @@ from xplainfi.base.frames import read_frame
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Column, Name
 from xplainfi.core.estimator_facts import class_key
+from xplainfi.core.model import Model
 from xplainfi.core.resampling import members
 from xplainfi.engine.evaluators.black_box import BlackBox, Piece
 from xplainfi.engine.evaluators.columnwise import sources
+from xplainfi.trees.nodes import Reading
 
 #: A pipeline whose output has more cells than this, beyond those of its input, is not made dense.
 _MOST_ADDED_CELLS = 2**25
 
 
-@frozen(eq=False)
-class Reading:
-    """How a model reads its input; the fields are those of `Ensemble`."""
-
-    missing: float = np.nan
-    sparse_is_missing: bool = False
-    levels: Mapping[int, pd.Index] = field(factory=dict)
+def transform(model: Model, steps: list[Any], frame: pd.DataFrame) -> Any:
+    """Return what a model's last step gets for some rows, after its leading steps."""
+    X = model.prepare(frame)
+    for step in steps:
+        X = step.transform(X)
+    return X
 
 
 class Design:
@@ -41,11 +41,12 @@ class Design:
         The model and its rows.
     steps : list
         The leading steps; they must work column by column.
+    reading : Reading
+        How the last step reads what they give it.
     """
 
-    def __init__(self, black_box: BlackBox, steps: list[Any]) -> None:
-        self._black_box, self._steps = black_box, steps
-        self.reading = Reading()
+    def __init__(self, black_box: BlackBox, steps: list[Any], reading: Reading) -> None:
+        self._black_box, self._steps, self._reading = black_box, steps, reading
         self._other: tuple[Table | None, Array] = None, np.zeros(0)
         n_features = len(black_box.position)
         self.owners = sources(steps, n_features)
@@ -54,22 +55,16 @@ class Design:
         found = members(np.append(self.owners, n_features))
         self.blocks = dict(zip(black_box.position, found, strict=False))
 
-    def transform(self, frame: pd.DataFrame) -> Any:
-        """Return what the last step gets for some rows."""
-        X = self._black_box.model.prepare(frame)
-        for step in self._steps:
-            X = step.transform(X)
-        return X
-
-    def _numbers(self, X: Any) -> Array:
+    def _numbers(self, frame: pd.DataFrame) -> Array:
+        X = transform(self._black_box.model, self._steps, frame)
         if issparse(X):
             stored = X.tocoo()
-            X = np.full(X.shape, np.nan if self.reading.sparse_is_missing else 0.0)
+            X = np.full(X.shape, np.nan if self._reading.sparse_is_missing else 0.0)
             X[stored.coords] = stored.data
-        elif not isinstance(X, np.ndarray) or self.reading.levels:
+        elif not isinstance(X, np.ndarray) or self._reading.levels:
             frame = X if isinstance(X, pd.DataFrame) else read_frame(X, "X")[0]
             plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in frame.dtypes)
-            if plain and not self.reading.levels:
+            if plain and not self._reading.levels:
                 X = frame.to_numpy()
             else:
                 columns = (column_values(series) for _, series in frame.items())
@@ -79,27 +74,28 @@ class Design:
         return self._mark_missing(X if X.dtype.kind == "f" else X.astype(float))
 
     def _column(self, j: int, values: Column) -> Array:
-        if j not in self.reading.levels:
+        if j not in self._reading.levels:
             return as_floats(values)
-        return level_codes(values, self.reading.levels[j])
+        return level_codes(values, self._reading.levels[j])
 
     def _mark_missing(self, X: Array) -> Array:
-        missing = self.reading.missing
-        return X if np.isnan(missing) else np.where(missing == X, np.nan, X)
+        missing = self._reading.missing
+        if np.isnan(missing):
+            return X
+        with np.errstate(over="ignore"):
+            return np.where(X.astype(missing.dtype) == missing, np.nan, X)
 
     def encode(self, pieces: Sequence[Piece], columns: Array | slice = slice(None)) -> Array:
         """Return some columns of the matrix for the pieces' rows."""
         frames = self._black_box.frames(pieces)
-        return np.concatenate(
-            [self._numbers(self.transform(frame))[:, columns] for frame in frames]
-        )
+        return np.concatenate([self._numbers(frame)[:, columns] for frame in frames])
 
     @cached_property
     def X(self) -> Array:
         """The matrix of the rows as they are."""
         table = self._black_box.table
         if self._direct:
-            return self._numbers(self.transform(table.frame))
+            return self._numbers(table.frame)
         rows = np.arange(len(table))
         return self.encode([(rows, {}, rows)])
 

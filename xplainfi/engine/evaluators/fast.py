@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array
@@ -21,7 +22,10 @@ _ROWS, _PAIRED_ROWS, _REFERENCES = 2048, 256, 128
 
 
 def apply_link(raw: Array, link: str) -> Array:
-    """Turn raw outputs, with the output first, into numbers or into probabilities by class."""
+    """Turn raw outputs, with the output first, into numbers or into probabilities by class.
+
+    A regressor with the logit link predicts the last of these.
+    """
     with np.errstate(over="ignore"):
         if link == "exp":
             return np.asarray(np.exp(raw))
@@ -30,9 +34,7 @@ def apply_link(raw: Array, link: str) -> Array:
         if link != "logit":
             return raw
         if len(raw) > 1:
-            prob: Array = np.exp(raw - raw.max(axis=0))
-            prob /= prob.sum(axis=0)
-            return prob
+            return np.asarray(softmax(raw, axis=0))
         prob = np.empty((2, *raw.shape[1:]), dtype=raw.dtype)
         np.exp(np.negative(raw[0], out=prob[1]), out=prob[1])
         prob[1] += 1
@@ -59,6 +61,8 @@ class FastEvaluator:
     name: str
 
     def __init__(self, black_box: BlackBox, design: Design, link: str, tolerance: float) -> None:
+        if black_box.model.classes is not None and link not in ("logit", "shares"):
+            raise NotImplementedError("it is not known how its outputs become classes")
         self.black_box, self.design = black_box, design
         self.link, self.tolerance = link, tolerance
 
@@ -141,12 +145,12 @@ class FastEvaluator:
             blocks.append(np.concatenate(parts, axis=2))
         means, model = np.concatenate(blocks, axis=1), self.black_box.model
         check_finite(means)
-        return means[0, ..., None] if model.classes is None else model.arrange(means)
+        return means[-1, ..., None] if model.classes is None else model.arrange(means)
 
     def _output(self, raw: Array, draws: Draws) -> Output:
         model, kinds = self.black_box.model, self.black_box.kinds
         if model.classes is None:
-            response = apply_link(raw, self.link)[0].astype(float, copy=False)
+            response = apply_link(raw, self.link)[-1].astype(float, copy=False)
             check_finite(response)
             return Output(response)
         check_finite(raw)

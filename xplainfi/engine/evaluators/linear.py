@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from xplainfi.base.types import Array
+from xplainfi.core.estimator_facts import class_key
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.design import Design
 from xplainfi.engine.evaluators.fast import FastEvaluator
+from xplainfi.trees.nodes import Reading
 
 _NAMES_BY_LINK = {
     "identity": "ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV "
@@ -34,7 +36,8 @@ class LinearEvaluator(FastEvaluator):
 
     name = "linear"
 
-    def __init__(self, black_box: BlackBox, design: Design, estimator: Any, link: str) -> None:
+    def __init__(self, black_box: BlackBox, steps: list[Any], estimator: Any) -> None:
+        design, link = Design(black_box, steps, Reading()), LINKS[class_key(estimator)]
         coefficients = np.atleast_2d(estimator.coef_)
         single = np.float32 in (coefficients.dtype, design.X.dtype)
         super().__init__(black_box, design, link, 1e-4 if single else 1e-9)

@@ -5,12 +5,11 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from xplainfi.base.types import Array
 from xplainfi.core.estimator_facts import class_key
 from xplainfi.engine.evaluators.black_box import BlackBox
-from xplainfi.engine.evaluators.design import Design, Reading
+from xplainfi.engine.evaluators.design import Design, transform
 from xplainfi.engine.evaluators.fast import FastEvaluator
 from xplainfi.trees.from_boosters import read_lightgbm, read_xgboost
 from xplainfi.trees.from_sklearn import (
@@ -42,16 +41,12 @@ READERS: dict[str, Callable[..., Ensemble]] = {
 }
 
 
-def read_ensemble(estimator: Any, design: Design, black_box: BlackBox) -> Ensemble:
-    """Read an estimator whose class is in `READERS`."""
-    reader = READERS[class_key(estimator)]
+def read_ensemble(black_box: BlackBox, steps: list[Any], last: Any) -> Ensemble:
+    """Read a model's last step, whose class is in `READERS`."""
+    reader = READERS[class_key(last)]
     if reader is not read_lightgbm:
-        return reader(estimator)
-    # LightGBM keeps the labels of its categorical columns, but not which columns they are.
-    dtypes = getattr(design.transform(black_box.table.frame.iloc[:1]), "dtypes", ())
-    return reader(
-        estimator, [j for j, t in enumerate(dtypes) if isinstance(t, pd.CategoricalDtype)]
-    )
+        return reader(last)
+    return reader(last, transform(black_box.model, steps, black_box.table.frame.iloc[:1]))
 
 
 class TreeEvaluator(FastEvaluator):
@@ -59,10 +54,10 @@ class TreeEvaluator(FastEvaluator):
 
     name = "tree ensemble"
 
-    def __init__(self, black_box: BlackBox, design: Design, ensemble: Ensemble) -> None:
+    def __init__(self, black_box: BlackBox, steps: list[Any], ensemble: Ensemble) -> None:
+        design = Design(black_box, steps, ensemble.reading)
         single = ensemble.trees.values.dtype == np.float32
         super().__init__(black_box, design, ensemble.link, 1e-5 if single else 1e-10)
-        design.reading = Reading(ensemble.missing, ensemble.sparse_is_missing, ensemble.levels)
         self.ensemble = ensemble
 
     def units_per_call(self, cells_per_unit: int) -> int:
