@@ -187,10 +187,8 @@ def paper(p: int, n_samples: int, n_permutations: int, n_repeats: int, seed: int
     work = Workload.of(
         xp.tgen("peak", d=p).generate(5000, random_state=seed).data(), LinearRegression()
     )
-    budget, gaussian = (
-        {"n_permutations": n_permutations, "n_samples": n_samples},
-        xp.ConditionalGaussianSampler,
-    )
+    budget = {"n_permutations": n_permutations, "n_samples": n_samples}
+    gaussian = xp.ConditionalGaussianSampler
     calls = {
         ("PFI", "xplainfi"): lambda: xp.PFI(
             work.task(), work.model, None, "all_test", n_repeats=n_repeats
@@ -252,10 +250,8 @@ def main() -> None:
         {"--only": "run the cases whose name has this text"},
     )
     xp.xplain_opt(fast_paths=True)  # Small cases would otherwise not load the tree kernels.
-    method, libraries = (
-        "Shortest wall time on one thread, with the tree kernels loaded.",
-        ("hidimstat", "numba"),
-    )
+    method = "Shortest wall time on one thread, with the tree kernels loaded."
+    libraries = ("hidimstat", "numba")
     for function, cases in ((targets, TARGETS), (wide, WIDE)):
         if function.__name__ in study.parts:
             chosen = [case for case in cases if (study.arguments.only or "") in case]

@@ -98,10 +98,8 @@ class Tally:
             if not (by_parts or (tested and (donors or self._store is None))):
                 continue
             truth = measure.view(fold.truth)
-            part, change = (
-                truth if rows is None else truth.take(rows),
-                fold.change(measure, output, rows),
-            )
+            part = truth if rows is None else truth.take(rows)
+            change = fold.change(measure, output, rows)
             if by_parts:
                 # Adding changes to the baseline keeps a score without any exactly as it was.
                 total = len(truth) if truth.weights is None else truth.weights.sum()

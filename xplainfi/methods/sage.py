@@ -192,11 +192,9 @@ class SAGE(ShapleyMethod):
         }
         values = self._values(batch_size=batch_size, **stopping)
         _warn_unused(values, [name for name, value in stopping.items() if value is not None])
-        (estimator, budget), name, p = (
-            self._choose_estimator(values),
-            values["estimator"],
-            len(self._units),
-        )
+        (estimator, budget) = self._choose_estimator(values)
+        name = values["estimator"]
+        p = len(self._units)
         n_test = self._count_test_rows() / len(self.resampling)
         cost = {"permutation": 1 + budget * p, "kernel": 2 + 2 * budget / n_test, "exact": budget}[
             name

@@ -165,10 +165,8 @@ class ConditionalARFSampler(ConditionalSampler):
             )
         leaves, pool = fitted.forest.choose(evidence, request.n_repeats, request.rng).ravel(), {}
         for name in request.features:
-            drawn, decimals = (
-                fitted.forest.draw(position[name], leaves, request.rng),
-                fitted.decimals[position[name]],
-            )
+            drawn = fitted.forest.draw(position[name], leaves, request.rng)
+            decimals = fitted.decimals[position[name]]
             if self.param_set["round"] and decimals is not None:
                 drawn = drawn.round(decimals)
             pool[name] = fitted.codecs[name].decode(drawn)

@@ -82,10 +82,8 @@ class ConditionalCtreeSampler(ConditionalSampler):
         }
 
     def _grow(self, features: tuple[Name, ...], given: tuple[Name, ...]) -> _Grown:
-        donors, rng = (
-            complete_donors(self.training, list(features)),
-            self.fit_stream(features, given),
-        )
+        donors = complete_donors(self.training, list(features))
+        rng = self.fit_stream(features, given)
         X, Y = (donors.matrix(names, self.codecs) for names in (given, features))
         inputs, responses = (
             {name: self.codecs[name] for name in names} for names in (given, features)

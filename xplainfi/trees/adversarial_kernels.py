@@ -36,11 +36,9 @@ def _best_cut(x: Array, real: Array, n_real: int, least: int) -> tuple[float, fl
                 purity = _purity(count, size) + _purity(n_real - count, n - size)
                 if purity > best:
                     middle = low / 2 + high / 2
-                    best, threshold, missing_left = (
-                        purity,
-                        middle if middle < high else low,
-                        to_left == 1,
-                    )
+                    best = purity
+                    threshold = middle if middle < high else low
+                    missing_left = to_left == 1
     return best, threshold, missing_left
 
 

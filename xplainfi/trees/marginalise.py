@@ -79,11 +79,9 @@ def _walk(
             while True:
                 node = nodes[at]
                 if node["rule"]:
-                    mask, left, right = (
-                        masks[at - uint64(first)],
-                        uint64(node["children"][1]),
-                        uint64(node["children"][0]),
-                    )
+                    mask = masks[at - uint64(first)]
+                    left = uint64(node["children"][1])
+                    right = uint64(node["children"][0])
                     if absent[c, column_of(node) - uint64(1)]:
                         left_low, left_high = low & mask[n_words], high & mask[n_words + 1]
                         if not left_low | left_high:
@@ -112,10 +110,8 @@ def _walk(
                     at, begin, end, free, depth = left, left_begin, left_end, left_end, depth + 1
                     continue
                 for k in range(node["children"][0], node["children"][1]):
-                    origin, value = (
-                        (c * len(base) + outputs[tree] + np.intp(k)) * n_words,
-                        values[at, k],
-                    )
+                    origin = (c * len(base) + outputs[tree] + np.intp(k)) * n_words
+                    value = values[at, k]
                     total = value * np.float64(count_bits(low) + count_bits(high))
                     for i in range(begin, end):
                         bits, group = words[i], origin + np.intp(places[i])

@@ -193,11 +193,9 @@ def _thresholds(x: Array, settings: Settings, state: Array) -> Array:
             middle = x[i - 1] / 2 + x[i] / 2
             middles[count] = middle if middle < x[i] else x[i - 1]
             count += 1
-    middles, k, method = (
-        middles[:count],
-        min(count, settings.max_thresholds),
-        settings.threshold_method,
-    )
+    middles = middles[:count]
+    k = min(count, settings.max_thresholds)
+    method = settings.threshold_method
     if method == EXACT or count <= 3:
         return middles
     if method == RANDOM:
@@ -235,11 +233,9 @@ def choose_threshold(
             variance, rarest = variance - share**2, min(rarest, share)
         reach = (2 - variance - 2 * rarest) ** 0.5
     points = _thresholds(x, settings, state)
-    sizes, cuts, deviations = (
-        np.empty(len(points), np.intp),
-        np.empty(len(points)),
-        np.empty(len(points)),
-    )
+    sizes = np.empty(len(points), np.intp)
+    cuts = np.empty(len(points))
+    deviations = np.empty(len(points))
     sums, n_left, m, distinct = np.zeros(len(bounds)), 0, 0, 0
     for point in points:
         while x[n_left] <= point:

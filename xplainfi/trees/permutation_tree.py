@@ -101,12 +101,10 @@ def _grow_some(
     while n_waiting and effort < (1 if settings.rdc or settings.stopping == EXHAUST else 2_000_000):
         n_waiting -= 1
         start, end, depth, size, parent = stack[n_waiting]
-        node, own, n_nodes, effort = (
-            n_nodes,
-            rows[start:end],
-            n_nodes + 1,
-            effort + (end - start) * size,
-        )
+        node = n_nodes
+        own = rows[start:end]
+        n_nodes = n_nodes + 1
+        effort = effort + (end - start) * size
         if parent >= 0:
             splits[parent, 2] = node
         target = _target(y, own, settings.n_classes, values[node])

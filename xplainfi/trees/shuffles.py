@@ -84,12 +84,10 @@ def mix(seed: uint64) -> uint64:
 @kernel
 def _deal(candidate: Candidate, seed: uint64, scratch: Scratch) -> None:
     """Compute `GROUP_SUMS` or `COUNTS` under a block of shuffles."""
-    bounds, picks, remaining, sums = (
-        candidate.bounds,
-        scratch.picks,
-        scratch.remaining,
-        scratch.sums,
-    )
+    bounds = candidate.bounds
+    picks = scratch.picks
+    remaining = scratch.remaining
+    sums = scratch.sums
     n, n_inner, counting = bounds[-1], len(bounds) - 1, candidate.kind == COUNTS
     for k in range(n_inner):
         remaining[k], sums[k] = bounds[k], 0

@@ -116,10 +116,8 @@ class BlackBox:
 
         step, waiting = max(1, self.batch_size // size), 0
         for c, absent in enumerate(coalitions.absent):
-            rows, pool = (
-                coalitions.test_rows(c, n),
-                {names[j]: reference[names[j]] for j in np.flatnonzero(absent)},
-            )
+            rows = coalitions.test_rows(c, n)
+            pool = {names[j]: reference[names[j]] for j in np.flatnonzero(absent)}
             if not pool:
                 means[c] = own[rows]
                 continue

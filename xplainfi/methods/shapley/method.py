@@ -71,10 +71,8 @@ class ShapleyMethod(FeatureImportanceMethod):
         """Return `iter_rsmp`, `feature` and `importance`; the arguments are as in `importance`."""
         number = self._measure_number(measure)
         values = self._by_iteration(self._relation(relation), number).T
-        iterations, features = (
-            np.repeat(range(len(values)), values.shape[1]),
-            self._assessed * len(values),
-        )
+        iterations = np.repeat(range(len(values)), values.shape[1])
+        features = self._assessed * len(values)
         return pd.DataFrame(
             {"iter_rsmp": iterations, "feature": features, "importance": values.ravel()}
         )

@@ -71,11 +71,9 @@ class Solver:
         self, setup: Setup, iteration: int, evaluate: Callable[[list[Coalition]], Sequence[Array]]
     ) -> Solution:
         known: dict[Coalition, Array] = {}
-        arguments, look_up, n_rows = (
-            self._arguments(setup, iteration),
-            gains(known, setup.measures),
-            0,
-        )
+        arguments = self._arguments(setup, iteration)
+        look_up = gains(known, setup.measures)
+        n_rows = 0
 
         def value(coalitions: Sequence[Coalition]) -> Array:
             nonlocal n_rows
@@ -96,10 +94,8 @@ class Solver:
 
     def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Solution]:
         """Evaluate coalitions as the estimator asks for them, until it has converged."""
-        game, most = (
-            FoldGame(self.game, fold),
-            len(plan(self.estimator, *self._arguments(fold.setup, 0))),
-        )
+        game = FoldGame(self.game, fold)
+        most = len(plan(self.estimator, *self._arguments(fold.setup, 0)))
         return [
             self._solve(
                 fold.setup, 0, lambda new: list(game.values(new, lambda k: advance(k / most)))

@@ -69,14 +69,10 @@ class ClassModel:
             smoother = Smoother.fit(Z, indicators, folds)
             self._columns, inputs = smoother.leading(30), Z[:, smoother.leading(30)]
             if ((indicators - smoother.held_out) ** 2).sum() < ((indicators - prob) ** 2).sum():
-                self._smoother, self._first = (
-                    smoother,
-                    _Calibration(smoother.held_out, y, n_classes),
-                )
-                prob, inputs = (
-                    self._first(smoother.held_out),
-                    np.hstack([inputs, smoother.held_out]),
-                )
+                self._smoother = smoother
+                self._first = _Calibration(smoother.held_out, y, n_classes)
+                prob = self._first(smoother.held_out)
+                inputs = np.hstack([inputs, smoother.held_out])
 
             def worth_it(rows: Array, found: Array) -> bool:
                 return clearly_lower(
