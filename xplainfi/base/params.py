@@ -1,6 +1,7 @@
 """Parameter sets: each parameter's type, range and default, declared once."""
 
 from collections.abc import Iterator, Mapping, MutableMapping
+from copy import copy
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -174,9 +175,9 @@ class ParamSet:
 
     def clone(self) -> "ParamSet":
         """Return an independent copy."""
-        copy = ParamSet(self.params)
-        copy._values._values.update(self._values)
-        return copy
+        twin = ParamSet(self.params)
+        twin._values._values.update(self._values)
+        return twin
 
     def in_force(self) -> dict[str, Any]:
         """Return every parameter's value, set or default."""
@@ -197,3 +198,15 @@ class ParamSet:
         ]
         table = pd.DataFrame(rows, columns=["id", "allowed", "default", "value"], dtype=object)
         return f"<ParamSet>\n{table.to_string(index=False)}" if rows else "<ParamSet: empty>"
+
+
+class Parameterised:
+    """An object whose only part that changes in place is its `param_set`."""
+
+    param_set: ParamSet
+
+    def clone(self, deep: bool = True) -> Self:
+        """Return a copy that can be changed without affecting this one, whatever `deep` is."""
+        twin = copy(self)
+        twin.param_set = self.param_set.clone()
+        return twin

@@ -16,6 +16,7 @@ from xplainfi.catalog.estimators.encoder import FrameEncoder
 from xplainfi.core.learner import Learner
 from xplainfi.core.model import Model
 from xplainfi.core.registry import mlr_learners
+from xplainfi.core.resampling import deal
 from xplainfi.core.training import TrainingSet
 
 
@@ -51,12 +52,8 @@ class Fit:
 
     def folds(self, count: int) -> list[tuple[Array, Array]]:
         """Return shuffled folds that keep dependent rows together and spread each class."""
-        units, rng = self.data.units, stream(self.data.seed, "inner folds")
-        first = np.unique(units, return_index=True)[1]
-        deck = rng.permutation(len(first))
-        if self.classifies:
-            deck = deck[np.argsort(self.data.codes[first][deck], kind="stable")]
-        fold = (np.argsort(deck) % count)[units]
+        classes = self.data.codes if self.classifies else None
+        fold = deal(self.data.units, count, stream(self.data.seed, "inner folds"), classes)
         return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
     def validation_split(self, share: float) -> tuple[Array, Array]:
@@ -105,12 +102,13 @@ class TableLearner(Learner):
 
     def __init__(self, key: str, recipe: Recipe, /, **values: Any) -> None:
         classifies = key.startswith("classif.")
+        regressor = set(recipe.properties) - {"multiclass"}
         super().__init__(
             key,
             "classif" if classifies else "regr",
             ParamSet(recipe.params),
             ["response"] + ["prob"] * classifies,
-            [*recipe.properties, "twoclass"] if classifies else set(recipe.properties) - _MULTI,
+            [*recipe.properties, "twoclass"] if classifies else regressor,
             recipe.label,
         )
         self.recipe = recipe
@@ -137,9 +135,6 @@ class TableLearner(Learner):
     def _describe(self) -> tuple[str, dict[str, object]]:
         title, facts = super()._describe()
         return title, facts | {"Differs from R": self.recipe.differs}
-
-
-_MULTI = {"multiclass"}
 
 
 def add_learner(name: str, recipe: Recipe, task_types: str = "regr classif") -> None:

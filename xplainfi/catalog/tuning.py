@@ -6,8 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
-from sklearn.base import BaseEstimator
 
 from xplainfi.base.errors import InputError, NotComputedError
 from xplainfi.base.params import TuneToken
@@ -25,35 +23,6 @@ from xplainfi.core.training import TrainingSet
 
 #: How many random configurations are ready for a search that only a time limit ends.
 _MOST_TIMED = 10_000
-
-
-@frozen(eq=False)
-class _Problem:
-    learner: Learner
-    data: TrainingSet
-    measure: Measure
-
-    def __sklearn_clone__(self) -> Self:
-        return self
-
-    def train(self, values: dict[str, Any], rows: Array) -> Learner:
-        learner = self.learner.clone().configure(**values)
-        return learner.fitted(self.data.task, rows, self.data.seed, self.data.features)
-
-
-class _Candidate(BaseEstimator):  # type: ignore[misc]
-    """Lets scikit-learn's search try one configuration of a learner. Its X holds row ids."""
-
-    def __init__(self, problem: _Problem, values: Any = None) -> None:
-        self.problem = problem
-        self.values = values
-
-    def fit(self, X: Array, y: None = None) -> Self:
-        self.learner_ = self.problem.train(self.values, X)
-        return self
-
-    def score(self, X: Array, y: None = None) -> float:
-        return self.problem.measure.score(self.learner_.predict(self.problem.data.task, X))
 
 
 class AutoTuner(Learner):
@@ -134,33 +103,32 @@ class AutoTuner(Learner):
         super().check(task)
         self._learner_for(self._measure_for(task))
 
-    def _fit(self, data: TrainingSet) -> Model:
-        from sklearn.model_selection import GridSearchCV
-
-        measure = self._measure_for(data.task)
-        problem = _Problem(self._learner_for(measure), data, measure)
-        # Distinct rows are split, and their bootstrap copies follow them.
+    def _inner_splits(self, data: TrainingSet) -> list[list[Array]]:
+        """Split the distinct rows, and let their bootstrap copies follow them."""
         copies = np.bincount(data.rows)
         inner = self.resampling.for_task(data.task.clone().filter(data.rows), data.seed)
-        splits = [
-            tuple(np.repeat(rows, copies[rows]) for rows in (inner.train_set(i), inner.test_set(i)))
+        return [
+            [np.repeat(rows, copies[rows]) for rows in (inner.train_set(i), inner.test_set(i))]
             for i in range(len(inner))
         ]
+
+    def _fit(self, data: TrainingSet) -> Model:
+        measure = self._measure_for(data.task)
+        learner = self._learner_for(measure)
+
+        def train(values: dict[str, Any], rows: Array) -> Learner:
+            configured = learner.clone().configure(**values)
+            return configured.fitted(data.task, rows, data.seed, data.features)
+
         seconds, batch = self._limits.get("secs"), self.tuner.param_set["batch_size"]
         count = self._limits.get("n_evals", None if seconds is None else _MOST_TIMED)
         count = count and -(-count // batch) * batch
         waiting = candidates(self.tuner, self.search_space, count, stream(data.seed, "tuning"))
-        step, start = len(waiting) if seconds is None else batch, perf_counter()
-        scores: list[float] = []
-        while len(scores) < len(waiting):
-            grid = {"values": waiting[len(scores) : len(scores) + step]}
-            search = GridSearchCV(
-                _Candidate(problem), grid, cv=splits, refit=False, error_score="raise", n_jobs=1
-            )
-            results = search.fit(np.arange(len(copies))).cv_results_
-            by_split = np.array([results[f"split{i}_test_score"] for i in range(len(splits))])
-            scores += [measure.aggregator(column) for column in by_split.T]
-            if seconds is not None and perf_counter() - start > seconds:
+        splits, scores, start = self._inner_splits(data), [], perf_counter()
+        for values in waiting:
+            tests = (train(values, rows).predict(data.task, test) for rows, test in splits)
+            scores.append(measure.aggregator(np.array([measure.score(each) for each in tests])))
+            if seconds is not None and not len(scores) % batch and perf_counter() - start > seconds:
                 break
         if np.isnan(scores).all():
             raise InputError(
@@ -168,7 +136,7 @@ class AutoTuner(Learner):
                 "folds, stratify the task, or choose another measure."
             )
         best = int(np.nanargmin(scores) if measure.minimize else np.nanargmax(scores))
-        winner = problem.train(waiting[best], data.rows)
+        winner = train(waiting[best], data.rows)
         archive = pd.DataFrame(waiting[: len(scores)]).assign(**{measure.id: scores})
         self._outcome = winner, archive, best
         return winner._trained().model

@@ -44,6 +44,10 @@ class Backend(Table):
     def __reduce__(self) -> tuple[Any, ...]:
         return Backend, (self.frame,), {"fingerprint": self.fingerprint}
 
+    def extends(self, other: "Backend") -> bool:
+        """Say whether another backend's row ids mean the same rows here."""
+        return self.fingerprint == other.fingerprint and len(self) >= len(other)
+
     def type_of(self, name: Name) -> str:
         """Return a column's type."""
         if name not in self._types:

@@ -14,7 +14,7 @@ from xplainfi.base.columns import column_values, level_codes
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, ModelError, NotComputedError, listing
 from xplainfi.base.frames import read_frame
-from xplainfi.base.params import ParamSet, TuneToken
+from xplainfi.base.params import Parameterised, ParamSet, TuneToken
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import Array, Name, RandomState, TaskType
 from xplainfi.core.model import Model, describe
@@ -39,7 +39,7 @@ class Trained:
     seconds: float
 
 
-class Learner(Described):
+class Learner(Parameterised, Described):
     """A learning algorithm. Use `lrn` for R's learners and `as_learner` for any other.
 
     Attributes
@@ -134,12 +134,6 @@ class Learner(Described):
         """Forget the model."""
         self.state = None
         return self
-
-    def clone(self, deep: bool = True) -> Self:
-        """Return a learner that can be changed or trained without affecting this one."""
-        twin = copy(self)
-        twin.param_set = self.param_set.clone()
-        return twin
 
     def with_threads(self, most: int | None) -> Self:
         """Return a copy whose model uses at most so many threads; None leaves them as they are."""

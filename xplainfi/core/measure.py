@@ -1,7 +1,6 @@
 """Measure: how predictions are scored, for many repeats at once."""
 
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -9,12 +8,12 @@ import numpy as np
 from xplainfi.base.checks import check_choice
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError
-from xplainfi.base.params import Param, ParamSet
+from xplainfi.base.params import Param, Parameterised, ParamSet
 from xplainfi.base.types import Array, TaskType
 from xplainfi.core.truth import Output, Truth
 
 
-class Measure(Described):
+class Measure(Parameterised, Described):
     """A performance measure. Use `msr` for the built-in ones and `as_measure` for a plain metric.
 
     The hooks are vectorised. Each gets a `Truth`, the predictions in several repeats, and
@@ -115,12 +114,6 @@ class Measure(Described):
             setattr(self, field, values.pop(field, getattr(self, field)))
         self.param_set.set_values(**values)
         return self
-
-    def clone(self, deep: bool = True) -> Self:
-        """Return a measure that can be changed without affecting this one."""
-        twin = copy(self)
-        twin.param_set = self.param_set.clone()
-        return twin
 
     def check(self, truth: Truth) -> None:
         """Raise an error unless the measure can score outcomes of this kind."""

@@ -122,22 +122,19 @@ class ResampleResult(Described):
         return self.score()
 
 
-def train_iteration(
-    task: Task, learner: Learner, resampling: Resampling, iteration: int, seed: int
-) -> Learner:
-    """Return a copy of a checked learner, trained on one iteration's training rows."""
-    try:
-        rows = resampling.train_set(iteration)
-        return learner.fitted(task, rows, derive_seed(seed, "learner", iteration, 0))
-    except ModelError as error:
-        raise ModelError(f"In iteration {iteration}: {error}") from error.__cause__
+def learner_seed(seed: int, iteration: int, repeat: int = 0) -> int:
+    """Return the seed of a fit; `resample` and the methods train the same models from one seed."""
+    return derive_seed(seed, "learner", iteration, repeat)
 
 
 def _run_iteration(
     task: Task, learner: Learner, resampling: Resampling, i: int, seed: int, store_model: bool
 ) -> Iteration:
     start = perf_counter()
-    trained = train_iteration(task, learner, resampling, i, seed)
+    try:
+        trained = learner.fitted(task, resampling.train_set(i), learner_seed(seed, i))
+    except ModelError as error:
+        raise ModelError(f"In iteration {i}: {error}") from error.__cause__
     middle = perf_counter()
     prediction = trained.predict(task, resampling.test_set(i))
     kept = trained if store_model else learner

@@ -1,7 +1,6 @@
 """Resampling: how a task's rows are split into training and test sets."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from attrs import frozen
 
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, NotComputedError
-from xplainfi.base.params import Param, ParamSet
+from xplainfi.base.params import Param, Parameterised, ParamSet
 from xplainfi.base.seeds import draw_seed, stream
 from xplainfi.base.types import Array, RandomState
 from xplainfi.core.task import Task
@@ -29,6 +28,15 @@ def rows_of_units(units: Array, chosen: Array) -> Array:
     return np.repeat(np.arange(len(units)), times[units])
 
 
+def deal(units: Array, count: int, rng: np.random.Generator, classes: Array | None = None) -> Array:
+    """Return each row's fold, dealing whole units at random and, if given, each class evenly."""
+    first = np.unique(units, return_index=True)[1]
+    places = rng.permutation(len(first))
+    if classes is not None:
+        places = np.argsort(places[np.argsort(classes[first][places], kind="stable")])
+    return np.asarray((places % count)[units])
+
+
 @frozen(eq=False)
 class _Instance:
     row_ids: Array
@@ -36,7 +44,7 @@ class _Instance:
     values: dict[str, Any]
 
 
-class Resampling(Described):
+class Resampling(Parameterised, Described):
     """A way to split rows into training and test sets. Use `rsmp` for the built-in ones.
 
     Strata are resampled one by one and joined, and row groups are split whole. A subclass sets
@@ -131,12 +139,6 @@ class Resampling(Described):
 
     def __bool__(self) -> bool:
         return True
-
-    def clone(self, deep: bool = True) -> Self:
-        """Return a resampling that can be changed without affecting this one."""
-        twin = copy(self)
-        twin.param_set = self.param_set.clone()
-        return twin
 
     def for_task(self, task: Task, seed: int, training: bool = True) -> Self:
         """Return an instantiated copy, having checked that every split can be used on a task."""

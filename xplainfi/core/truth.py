@@ -1,6 +1,7 @@
 """What measures compare, as arrays: the true outcomes and a model's output."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -38,6 +39,11 @@ class Truth:
         """The number of classes; 0 for regression."""
         return 0 if self.classes is None else len(self.classes)
 
+    @cached_property
+    def weight(self) -> float:
+        """The sum of the weights, or the number of rows."""
+        return len(self) if self.weights is None else float(self.weights.sum())
+
     def labelled(self, values: Array) -> Array:
         """Return positions in `classes` as labels, and numbers as they are."""
         return values if self.classes is None else np.asarray(self.classes.to_numpy()[values])
@@ -49,10 +55,8 @@ class Truth:
 
     def mean(self, values: Array) -> Array:
         """Average over the last axis, with the weights; NaN if they are all 0."""
-        if self.weights is None:
-            return np.asarray(values.mean(axis=-1))
         with np.errstate(invalid="ignore"):
-            return np.asarray(self.total(values) / self.weights.sum())
+            return np.asarray(self.total(values) / self.weight)
 
     def total(self, values: Array) -> Array:
         """Sum over the last axis, with the weights. A row of weight 0 has no say at all."""
@@ -94,6 +98,11 @@ class Output:
         return [kind for kind in ("response", "prob") if getattr(self, kind) is not None]
 
     @property
+    def n_repeats(self) -> int:
+        """The number of repeats."""
+        return len(self[self.kinds[0]])
+
+    @property
     def numbers(self) -> Array:
         """What can be averaged, by repeat, row and output: the probabilities, or the response."""
         return self["response"][..., None] if self.prob is None else self.prob
@@ -106,6 +115,11 @@ class Output:
         """Return an unfilled output of the same kinds, for so many repeats and rows."""
         return Output(**{k: np.empty(shape + self[k].shape[2:], self[k].dtype) for k in self.kinds})
 
+    def fill(self, source: "Output") -> None:
+        """Overwrite the predictions with those of an output of the same shape."""
+        for kind in self.kinds:
+            self[kind][...] = source[kind]
+
     def with_response(self) -> "Output":
         """Add the first most probable class, if there are only probabilities."""
         return (
@@ -113,5 +127,7 @@ class Output:
         )
 
     def part(self, repeats: slice = slice(None), rows: slice | Array = slice(None)) -> "Output":
-        """Return some repeats and rows."""
-        return Output(**{kind: self[kind][repeats][:, rows] for kind in self.kinds})
+        """Return some repeats and rows; a view, if `rows` is a slice."""
+        if isinstance(rows, slice):
+            return Output(**{kind: self[kind][repeats, rows] for kind in self.kinds})
+        return Output(**{kind: self[kind][repeats].take(rows, axis=1) for kind in self.kinds})

@@ -1,27 +1,29 @@
 """One resampling iteration: its model, its test rows, and the scoring of predictions for them."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from attrs import evolve, frozen
 
 from xplainfi.base.errors import ModelError
-from xplainfi.base.seeds import derive_seed
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.learner import Learner
 from xplainfi.core.measure import Measure
 from xplainfi.core.model import Model
 from xplainfi.core.registry import mlr_learners
+from xplainfi.core.resample import learner_seed
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.truth import Output, Truth
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.choice import Evaluator, choose_evaluator
 
+T = TypeVar("T")
+U = TypeVar("U")
 #: Scoring goes through the repeats in pieces of about this many predictions.
 _SCORED_AT_ONCE = 2**18
 
@@ -40,12 +42,14 @@ class Setup:
         The features of each iteration's model.
     columns : list of column labels
         The columns that the interventions read.
+    refits : bool
+        Whether the interventions train models of their own.
+    averages : bool
+        Whether they average predictions, so that a classifier need give only probabilities.
     n_predictions : int
-        How many perturbed rows are predicted in all.
+        How many rows they predict in all.
     batch_size, store_models, store_rows, fast_paths, debug
         The arguments and options of these names.
-    averaged : bool
-        Whether predictions are averaged, so that a classifier need give only probabilities.
     """
 
     task: Task
@@ -55,13 +59,14 @@ class Setup:
     seed: int
     features: list[Name]
     columns: list[Name]
-    n_predictions: int
+    refits: bool
+    averages: bool
     batch_size: int | None
     store_models: bool
-    store_rows: bool
     fast_paths: Any
     debug: bool
-    averaged: bool = False
+    n_predictions: int = 0
+    store_rows: bool = False
 
 
 class Fold:
@@ -85,7 +90,6 @@ class Fold:
             with self.blame("Training"):
                 learner = self.train(setup.features, repeat=0)
         self.learner = learner or setup.learner
-        self._linearised: dict[str, Array] = {}
 
     @contextmanager
     def blame(self, what: str) -> Iterator[None]:
@@ -94,6 +98,19 @@ class Fold:
             yield
         except ModelError as error:
             raise ModelError(f"{what} in iteration {self.iteration}: {error}") from error.__cause__
+
+    def together(
+        self, evaluate: Callable[[list[T]], Iterable[U]], items: list[T], what: Callable[[T], str]
+    ) -> list[U]:
+        """Evaluate items in one call; if the model fails, `blame` the first that fails alone."""
+        if len(items) > 1:
+            with suppress(ModelError):
+                return list(evaluate(items))
+        results: list[U] = []
+        for item in items:
+            with self.blame(what(item)):
+                results.extend(evaluate([item]))
+        return results
 
     def train(self, features: list[Name], repeat: int) -> Learner:
         """Train the learner on some features; with none, the featureless learner stands in."""
@@ -104,7 +121,7 @@ class Fold:
                 predict_type=learner.predict_type,
                 use_weights=learner.use_weights,
             )
-        seed = derive_seed(self.setup.seed, "learner", self.iteration, repeat)
+        seed = learner_seed(self.setup.seed, self.iteration, repeat)
         return learner.fitted(task, self.train_rows, seed, features)
 
     @cached_property
@@ -116,7 +133,7 @@ class Fold:
         """Return the evaluator that calls a trained learner's model on the test rows."""
         model = learner.model_for(self.setup.task)
         kinds = {measure.predict_type for measure in self.setup.measures}
-        if self.setup.averaged:
+        if self.setup.averages:
             kinds = {learner.predict_type}
         elif model.response_from_prob:
             kinds.add(learner.predict_type)
@@ -135,8 +152,10 @@ class Fold:
     def evaluator(self) -> Evaluator:
         """The fastest way to predict perturbed test rows with this iteration's model."""
         setup = self.setup
-        fast_paths = setup.fast_paths if setup.n_predictions else False
-        return choose_evaluator(self._own_black_box, setup.n_predictions, fast_paths, setup.debug)
+        if setup.refits or setup.fast_paths is False:
+            return self._own_black_box
+        n_rows = setup.n_predictions if setup.fast_paths == "auto" else None
+        return choose_evaluator(self._own_black_box, n_rows, setup.debug)
 
     @cached_property
     def truth(self) -> Truth:
@@ -150,14 +169,12 @@ class Fold:
         with self.blame("Predicting the test rows"):
             output = self.evaluator.baseline
         # Averaged probabilities decide their class this way, so the baseline's must too.
-        return output.with_response() if self.setup.averaged else output
+        return output.with_response() if self.setup.averages else output
 
     def score(self, measure: Measure, output: Output) -> Array:
         """Return the score of each repeat, taking a few at a time so as to need little memory."""
         step = max(1, _SCORED_AT_ONCE // len(self.test_rows))
-        pieces = (
-            output.part(slice(i, i + step)) for i in range(0, len(output[output.kinds[0]]), step)
-        )
+        pieces = (output.part(slice(i, i + step)) for i in range(0, output.n_repeats, step))
         return np.concatenate([measure.scores(self.truth, piece) for piece in pieces])
 
     def scores(self, output: Output) -> Array:
@@ -173,12 +190,3 @@ class Fold:
     def needs_all_rows(self) -> bool:
         """Whether some measure cannot be added up from blocks of rows."""
         return not all(measure.is_mean_loss for measure in self.setup.measures)
-
-    def change(self, measure: Measure, output: Output, rows: Array | None) -> Array:
-        """Return how the linearised scores of some rows, or all, differ from the baseline's."""
-        if measure.id not in self._linearised:
-            self._linearised[measure.id] = measure.linearised(self.truth, self.baseline)[0]
-        truth, before = self.truth, self._linearised[measure.id]
-        if rows is not None:
-            truth, before = truth.take(rows), before[rows]
-        return np.asarray(measure.linearised(truth, output) - before)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -14,27 +13,13 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
-from xplainfi.core.resampling import members
+from xplainfi.core.resampling import deal, members
+from xplainfi.core.task import Task
 from xplainfi.engine.fold import Fold
-from xplainfi.samplers.sampler import Common, FeatureSampler, Request
+from xplainfi.samplers.request import Common, Request
+from xplainfi.samplers.sampler import FeatureSampler
 
 _CROSS_FITTING_FOLDS = 5
-_MOST_KEPT = 2**24
-
-
-def sampler_of_kind(
-    sampler: Any, kinds: tuple[type[FeatureSampler], ...], method: str
-) -> FeatureSampler:
-    """Return a copy of a sampler, if it is of a kind that a method can use."""
-    if not isinstance(sampler, kinds):
-        got = (
-            f"the class {sampler.__name__}; call it with the task"
-            if isinstance(sampler, type)
-            else type(sampler).__name__
-        )
-        wanted = " or ".join(kind.__name__ for kind in kinds)
-        raise InputError(f"`sampler` must be a {wanted} for {method}, got {got}.")
-    return sampler.clone()
 
 
 @frozen(eq=False)
@@ -66,39 +51,42 @@ class FoldSampler:
         self, sampler: FeatureSampler, refit: bool, fold: Fold, coupled: bool = False
     ) -> None:
         task, test = fold.setup.task, fold.test_rows
-        self._table, self._coupled = fold.table, coupled
-        self._common: dict[range, list[Common]] = {}
-        self._seed = seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
-        shared = sampler.learns and sampler.task.backend.fingerprint == task.backend.fingerprint
-        shared &= len(sampler.task.backend) <= len(task.backend)
-        self._row_ids, self._folds = test if shared else None, np.zeros(len(test), dtype=np.intp)
-        if not (refit and shared and np.array_equal(sampler.rows, task.row_ids)):
+        self._features, self._table, self._coupled = task.feature_names, fold.table, coupled
+        self._seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
+        self._common: tuple[range | None, list[Common]] = None, []
+        same_data = sampler.learns and task.backend.extends(sampler.task.backend)
+        self._row_ids = test if same_data else None
+        self._folds = np.zeros(len(test), dtype=np.intp)
+        if not (refit and same_data and np.array_equal(sampler.rows, task.row_ids)):
             self._samplers = [sampler.seeded(derive_seed(fold.setup.seed, "sampler"))]
         elif len(train := np.unique(fold.train_rows)) and not np.isin(test, train).any():
-            self._samplers = [sampler.refitted(task, train, seed)]
+            self._samplers = [sampler.refitted(task, train, self._seed)]
         else:
-            if (units := task.units(test)).max() < 2:
-                raise InputError(
-                    "The sampler has no training rows, and too few test rows or groups to be "
-                    "cross-fitted. Pass a sampler that was built on the model's training data."
-                )
-            self._folds = (stream(seed).permutation(units.max() + 1) % _CROSS_FITTING_FOLDS)[units]
-            self._samplers = [
-                sampler.refitted(task, np.unique(test[self._folds != number]), seed + number)
-                for number in range(self._folds.max() + 1)
-            ]
+            self._cross_fit(sampler, task, test)
+
+    def _cross_fit(self, sampler: FeatureSampler, task: Task, test: Array) -> None:
+        if (units := task.units(test)).max() < 2:
+            raise InputError(
+                "The sampler has no training rows, and too few test rows or groups to be "
+                "cross-fitted. Pass a sampler that was built on the model's training data."
+            )
+        self._folds = deal(units, _CROSS_FITTING_FOLDS, stream(self._seed))
+        self._samplers = [
+            sampler.refitted(task, np.unique(test[self._folds != number]), self._seed + number)
+            for number in range(self._folds.max() + 1)
+        ]
 
     def part(self, rows: Array, table: Table, number: int) -> "FoldSampler":
         """Return the sampler for a numbered block of the test rows, which `table` holds."""
         twin = copy(self)
-        vars(twin).pop("parts", None)
-        twin._table, twin._folds, twin._common = table, self._folds[rows], {}
+        vars(twin).pop("_parts", None)
+        twin._table, twin._folds, twin._common = table, self._folds[rows], (None, [])
         twin._row_ids = None if self._row_ids is None else self._row_ids[rows]
         twin._seed = derive_seed(self._seed, "rows", number)
         return twin
 
     @cached_property
-    def parts(self) -> list[_Part]:
+    def _parts(self) -> list[_Part]:
         """Each fitted sampler with the rows that it draws for."""
         if len(self._samplers) == 1:
             return [_Part(self._samplers[0], self._table, self._row_ids)]
@@ -109,33 +97,30 @@ class FoldSampler:
         ]
 
     def draw(
-        self, features: list[Name], given: list[Name], block: range, rng: np.random.Generator
+        self, features: list[Name], given: list[Name] | None, block: range, rng: np.random.Generator
     ) -> Draws:
-        """Draw a block of repeats for all test rows; a feature that is given keeps its values."""
-        shape, fixed = (len(block), len(self._table)), set(given)
+        """Draw a block of repeats for all test rows, by default given all other features.
+
+        A feature that is given keeps its values.
+        """
+        if given is None:
+            drawn = set(features)
+            given = [name for name in self._features if name not in drawn]
+        fixed = set(given)
         if not (features := [name for name in features if name not in fixed]):
-            return Draws({}, np.zeros(shape, dtype=np.intp))
-        if block not in self._common:
-            # Coalitions come back to every block, so their random numbers stay if they are few.
-            if not self._coupled or block.stop * self._table.frame.size > _MOST_KEPT:
-                self._common.clear()
-            seeds = (derive_seed(self._seed, "common", block, k) for k in range(len(self.parts)))
-            self._common[block] = [Common(seed) for seed in seeds]
-        pieces = [
-            part.sampler.draw(
-                Request(
-                    features,
-                    given,
-                    part.table,
-                    part.row_ids,
-                    len(block),
-                    rng,
-                    common,
-                    self._coupled,
-                )
-            )
-            for part, common in zip(self.parts, self._common[block], strict=True)
-        ]
+            return Draws({}, np.zeros((len(block), len(self._table)), dtype=np.intp))
+        if block != self._common[0]:
+            seeds = (derive_seed(self._seed, "common", block, k) for k in range(len(self._parts)))
+            self._common = block, [Common(seed) for seed in seeds]
+        pieces = []
+        for part, common in zip(self._parts, self._common[1], strict=True):
+            rows = part.table, part.row_ids
+            request = Request(features, given, *rows, len(block), rng, common, self._coupled)
+            pieces.append(part.sampler.draw(request))
+        return self._merged(features, pieces)
+
+    def _merged(self, features: list[Name], pieces: list[Draws]) -> Draws:
+        """Return the parts' draws as one, in the dtypes of the test rows."""
         pool = {
             name: join_columns(
                 conform(name, piece.pool[name], self._table.dtypes[name]) for piece in pieces

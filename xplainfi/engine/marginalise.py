@@ -1,25 +1,26 @@
 """The intervention "marginalise": predictions are averaged over draws of the absent columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
 from attrs import field, frozen
 
-from xplainfi.base.errors import ModelError, listing
+from xplainfi.base.errors import listing
 from xplainfi.base.seeds import stream
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.truth import Output
+from xplainfi.engine.blocks import repeat_blocks
 from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
-from xplainfi.engine.replace import repeat_blocks
 from xplainfi.engine.run import Advance
 from xplainfi.samplers.sampler import FeatureSampler
 
-_MOST_COALITIONS, _MOST_CELLS = 128, 2**23
+#: How many coalitions go together. Conditional ones share the drawing of their random numbers.
+_MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE = 128, 16
+_MOST_CELLS = 2**23
 #: Averaged probabilities this close to 0, 1 or each other differ only by rounding.
 _ROUNDING = 1e-13
 
@@ -44,9 +45,9 @@ class Coalition:
     order: tuple[int, ...] = field(eq=False)
 
     @classmethod
-    def without(cls, absent: Iterable[int], row: int | None = None) -> "Coalition":
+    def without(cls, absent: Array | Sequence[int], row: int | None = None) -> "Coalition":
         """Make the coalition of all players but some."""
-        order = tuple(map(int, absent))
+        order = tuple(np.asarray(absent).tolist())
         return cls(frozenset(order), row, order)
 
 
@@ -86,60 +87,52 @@ class FoldGame:
 
     def values(self, coalitions: Sequence[Coalition], advance: Advance) -> Array:
         """Return the scores, or the single rows' losses, by coalition and measure."""
-        fold, source = self._fold, self._game.source
+        fold, marginal = self._fold, isinstance(self._game.source, Table)
+        evaluate = self._marginal if marginal else self._conditional
+        most = _MARGINAL_AT_ONCE if marginal else _CONDITIONAL_AT_ONCE
         values = np.empty((len(coalitions), len(fold.setup.measures)))
         cells = len(fold.table) * max(1, fold.truth.n_classes)
         for single in (False, True):
             chosen = [i for i, each in enumerate(coalitions) if (each.row is not None) == single]
-            step = min(max(1, _MOST_CELLS // (1 if single else cells)), _MOST_COALITIONS)
-            step = step if isinstance(source, Table) else 1
+            step = most if single else min(max(1, _MOST_CELLS // cells), most)
             for start in range(0, len(chosen), step):
                 batch = chosen[start : start + step]
                 some = [coalitions[i] for i in batch]
-                rows = np.array([each.row for each in some]) if single else None
-                output = _as_output(self._means(some, rows), fold.truth.n_classes > 0)
-                values[batch] = (
-                    fold.scores(output) if rows is None else self._losses(output, rows)
-                ).T
+                means = np.array(fold.together(evaluate, some, self._describe))
+                output, rows = _as_output(means, fold.truth.n_classes > 0), _single_rows(some)
+                scores = fold.scores(output) if rows is None else self._losses(output, rows)
+                values[batch] = scores.T
                 advance(len(batch))
         return values
 
-    def _means(self, coalitions: list[Coalition], rows: Array | None) -> Array:
-        fold, source = self._fold, self._game.source
-        if len(coalitions) > 1:
-            # One at a time, below, finds the features to name.
-            with suppress(ModelError):
-                return self._marginal(coalitions, rows)
-            return np.concatenate(
-                [
-                    self._means([each], None if rows is None else rows[i : i + 1])
-                    for i, each in enumerate(coalitions)
-                ]
-            )
-        with fold.blame(f"Marginalising {listing(self._names(coalitions[0]))}"):
-            if isinstance(source, Table):
-                return self._marginal(coalitions, rows)
-            return self._conditional(coalitions[0])[None]
+    def _describe(self, coalition: Coalition) -> str:
+        return f"Marginalising {listing(self._names(coalition))}"
 
-    def _marginal(self, coalitions: list[Coalition], rows: Array | None) -> Array:
+    def _marginal(self, coalitions: list[Coalition]) -> Array:
+        """Return the mean predictions over the reference rows, by coalition, row and output."""
         absent = np.zeros((len(coalitions), len(self._position)), dtype=bool)
         for marks, coalition in zip(absent, coalitions, strict=True):
             marks[[self._position[n] for n in self._names(coalition) if n in self._position]] = True
+        reference = cast(Table, self._game.source)
         return self._fold.evaluator.marginalise(
-            Coalitions(absent, cast(Table, self._game.source), rows)
+            Coalitions(absent, reference, _single_rows(coalitions))
         )
 
-    def _conditional(self, coalition: Coalition) -> Array:
-        fold, names = self._fold, self._names(coalition)
-        if not names:
-            return np.asarray(fold.baseline.numbers[0])
-        given, total = [n for n in fold.setup.task.feature_names if n not in names], 0.0
+    def _conditional(self, coalitions: list[Coalition]) -> Array:
+        """Return the mean predictions over the sampler's draws, by coalition, row and output."""
+        fold, n_samples = self._fold, self._game.n_samples
+        absent, own = [self._names(each) for each in coalitions], fold.baseline.numbers[0]
         # Every coalition gets the same random numbers, so that most of their noise cancels.
-        rng = stream(fold.setup.seed, "draws", fold.iteration)
-        for block in repeat_blocks(self._game.n_samples, len(fold.table) * len(self._position)):
-            draws = self._sampler.draw(names, given, block, rng)
-            total += fold.evaluator.replace([draws])[0].numbers.sum(axis=0)
-        return np.asarray(total / self._game.n_samples)
+        rngs = [stream(fold.setup.seed, "draws", fold.iteration) for _ in coalitions]
+        totals = np.zeros((len(coalitions), *own.shape))
+        for block in repeat_blocks(n_samples, len(fold.table) * len(self._position)):
+            for total, names, rng in zip(totals, absent, rngs, strict=True):
+                if names:
+                    draws = self._sampler.draw(names, None, block, rng)
+                    total += fold.evaluator.replace([draws])[0].numbers.sum(axis=0)
+        totals /= n_samples
+        totals[[not names for names in absent]] = own
+        return totals
 
     def _losses(self, output: Output, rows: Array) -> Array:
         """Return each row's loss by measure, weighted so that their mean estimates the score."""
@@ -150,6 +143,11 @@ class FoldGame:
             scale = 1 if truth.weights is None else truth.weights[rows] / truth.weights.mean()
             losses.append(scale * measure.losses(truth.take(rows), across)[0])
         return np.array(losses)
+
+
+def _single_rows(coalitions: list[Coalition]) -> Array | None:
+    """Return the test row of each coalition, if they are for single rows."""
+    return None if coalitions[0].row is None else np.array([each.row for each in coalitions])
 
 
 def _as_output(means: Array, classifies: bool) -> Output:

@@ -6,6 +6,8 @@ from attrs import frozen
 
 from xplainfi.base.errors import listing
 from xplainfi.base.types import Name
+from xplainfi.core.truth import Output
+from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.run import Advance
 from xplainfi.engine.tally import Outcome, new_tallies
@@ -31,26 +33,22 @@ class Refit:
 
     def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Outcome]:
         """Score a model for each requested subset."""
-        outcomes = []
-        for i, tally in zip(
-            requests, new_tallies(fold, len(requests), self.n_repeats), strict=True
-        ):
-            subset, kept = self.subsets[i], set(self.subsets[i])
-            left_out = [name for name in fold.setup.task.feature_names if name not in kept]
-            what = (
-                f"on {listing(subset)}"
-                if 0 < len(kept) < len(left_out)
-                else f"without {listing(left_out)}"
-            )
+        block = RowBlock(fold)
+        tallies = new_tallies(fold, [block], len(requests), self.n_repeats)
+        for i, tally in zip(requests, tallies, strict=True):
             for repeat in range(self.n_repeats):
-                with fold.blame(f"Refitting {what}"):
-                    known = subset == fold.setup.features and not repeat
-                    output = (
-                        fold.baseline
-                        if known
-                        else fold.black_box(fold.train(subset, repeat)).baseline
-                    )
-                tally.add(output, range(repeat, repeat + 1))
+                tally.add(_predict(fold, self.subsets[i], repeat), range(repeat, repeat + 1), block)
                 advance(1 / self.n_repeats)
-            outcomes.append(tally.outcome())
-        return outcomes
+        return [tally.outcome() for tally in tallies]
+
+
+def _predict(fold: Fold, subset: list[Name], repeat: int) -> Output:
+    """Return the predictions of a model that is trained on some features."""
+    if subset == fold.setup.features and not repeat:
+        return fold.baseline
+    kept = set(subset)
+    left_out = [name for name in fold.setup.task.feature_names if name not in kept]
+    shorter = 0 < len(subset) < len(left_out)
+    what = f"on {listing(subset)}" if shorter else f"without {listing(left_out)}"
+    with fold.blame(f"Refitting {what}"):
+        return fold.black_box(fold.train(subset, repeat)).baseline

@@ -1,6 +1,6 @@
 """What is kept of an intervention's predictions: their scores, and what the tests need."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from attrs import frozen
@@ -8,6 +8,7 @@ from attrs import frozen
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Output, Truth
+from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.fold import Fold
 
 
@@ -44,96 +45,85 @@ class Outcome:
     ----------
     scores : ndarray of shape (n_measures, n_repeats)
         The scores.
-    output : Output or None
-        The predictions, if rows are stored.
+    stored : Output or None
+        The predictions, block after block, if rows are stored.
+    places : ndarray or slice
+        Where each test row stands in `stored`.
     changes : dict of measure id to RowValues
-        Otherwise, how each row's linearised score differs from the baseline's.
+        If rows are not stored, how each row's linearised score differs from the baseline's.
     donors : dict of measure id to DonorEffects
         If the sampler named its donors.
     """
 
     scores: Array
-    output: Output | None
+    stored: Output | None
+    places: Array | slice
     changes: dict[str, RowValues]
     donors: dict[str, DonorEffects]
+
+    @property
+    def output(self) -> Output | None:
+        """The stored predictions, in the order of the test rows."""
+        return None if self.stored is None else self.stored.part(rows=self.places)
 
 
 class Tally:
     """Collects one intervention's predictions, block by block, into an `Outcome`."""
 
-    def __init__(self, fold: Fold, n_repeats: int, store: Output | None) -> None:
-        self._fold, self._n_repeats, self._store = fold, n_repeats, store
-        self._scores = np.zeros((len(fold.setup.measures), n_repeats))
-        self._offsets = np.zeros((len(self._scores), 1))
+    def __init__(
+        self, fold: Fold, n_repeats: int, store: Output | None, places: Array | slice
+    ) -> None:
+        self._fold, self._n_repeats, self._store, self._places = fold, n_repeats, store, places
+        # Parts add their changes to the baseline, which keeps an unchanged score exactly as it was.
+        self._scores = fold.baseline_scores[:, None].repeat(n_repeats, axis=1)
         self._changes: dict[str, RowValues] = {}
         self._donors: dict[str, DonorEffects] = {}
         self._waiting: Output | None = None
-        self._n_waiting = 0
 
     def add(
-        self,
-        output: Output,
-        repeats: range,
-        rows: Array | None = None,
-        donors: Sequence[Array] = (),
+        self, output: Output, repeats: range, block: RowBlock, donors: Sequence[Array] = ()
     ) -> None:
-        """Take in some repeats of some test rows, by default all.
-
-        The rows of one block of repeats must all come before the next block.
-        """
+        """Take in some repeats of a block of rows. Their other blocks must follow, in order."""
         fold, span = self._fold, slice(repeats.start, repeats.stop)
-        columns = slice(None) if rows is None else rows
         if self._store is not None:
-            for kind in self._store.kinds:
-                self._store[kind][span, columns] = output[kind]
-        whole = output if rows is None else self._complete(output, rows)
-        for m, measure in enumerate(fold.setup.measures):
-            by_parts = measure.is_mean_loss and rows is not None
-            if whole is not None and not by_parts:
-                self._scores[m, span] = fold.score(measure, whole)
+            self._store.part(span, block.span).fill(output)
+        whole = self._all_rows(output, block) if block.is_part else output
+        for scores, measure in zip(self._scores, fold.setup.measures, strict=True):
+            summed = block.is_part and measure.is_mean_loss
+            if whole is not None and not summed:
+                scores[span] = fold.score(measure, whole)
             # Only refit methods use the influence of a score that is not a mean loss.
-            tested = measure.is_mean_loss or (
-                measure.has_influence and not fold.setup.n_predictions
-            )
-            if not (by_parts or (tested and (donors or self._store is None))):
+            testable = measure.is_mean_loss or (measure.has_influence and fold.setup.refits)
+            recorded = testable and (self._store is None or len(donors) > 0)
+            if not (summed or recorded):
                 continue
-            truth = measure.view(fold.truth)
-            part = truth if rows is None else truth.take(rows)
-            change = fold.change(measure, output, rows)
-            if by_parts:
-                # Adding changes to the baseline keeps a score without any exactly as it was.
-                total = len(truth) if truth.weights is None else truth.weights.sum()
-                self._scores[m, span] += part.total(change) / total
-                self._offsets[m] = fold.baseline_scores[m]
-            if self._store is None:
-                self._keep_changes(measure, change, repeats, columns)
-            if donors:
-                self._credit_donors(measure, change, part, donors)
+            truth = measure.view(block.truth)
+            before, after = block.before(measure), measure.linearised(truth, output)
+            if summed:
+                gain = truth.total(after) - truth.total(before)
+                scores[span] += gain / measure.view(fold.truth).weight
+            if recorded:
+                change = after - before
+                if self._store is None:
+                    self._keep_changes(measure, change, repeats, block.rows)
+                if donors:
+                    self._credit_donors(measure, change, truth, donors)
 
-    def _complete(self, output: Output, rows: Array) -> Output | None:
-        """Hold parts back for the measures that need all rows, and return them once they are."""
+    def _all_rows(self, output: Output, block: RowBlock) -> Output | None:
+        """Hold blocks back if a measure needs all rows, and return them all with the last."""
         if not self._fold.needs_all_rows:
             return None
         n = len(self._fold.test_rows)
-        whole = self._waiting or output.room((len(output[output.kinds[0]]), n))
-        for kind in output.kinds:
-            whole[kind][:, rows] = output[kind]
-        self._n_waiting = (self._n_waiting + len(rows)) % n
-        self._waiting = whole if self._n_waiting else None
-        return None if self._n_waiting else whole
+        gathered = self._waiting or output.room((output.n_repeats, n))
+        gathered.part(rows=block.span).fill(output)
+        self._waiting = gathered if block.span.stop < n else None
+        return None if self._waiting else gathered.part(rows=self._places)
 
-    def _zeros(self, size: int) -> Array:
-        # Single precision halves the memory where it counts, and is ample for a test statistic.
-        return np.zeros(size, np.float32 if size > 100_000 else float)
-
-    def _keep_changes(
-        self, measure: Measure, change: Array, repeats: range, rows: Array | slice
-    ) -> None:
+    def _keep_changes(self, measure: Measure, change: Array, repeats: range, rows: Array) -> None:
         if measure.id not in self._changes:
-            first = self._zeros(len(self._fold.test_rows))
-            self._changes[measure.id] = RowValues(
-                first, first if self._n_repeats == 1 else first.copy()
-            )
+            first = _zeros(len(self._fold.test_rows))
+            mean = first if self._n_repeats == 1 else first.copy()
+            self._changes[measure.id] = RowValues(first, mean)
         kept = self._changes[measure.id]
         kept.mean[rows] += change.sum(axis=0) / self._n_repeats
         if not repeats.start:
@@ -149,7 +139,7 @@ class Tally:
             change *= len(change) / (len(change) - 1)
         change *= (1 if truth.weights is None else truth.weights) / self._n_repeats
         effects = self._donors.get(measure.id) or DonorEffects(
-            self._zeros(len(self._fold.setup.task.backend)), 0.0
+            _zeros(len(self._fold.setup.task.backend)), 0.0
         )
         terms = change.ravel().astype(effects.totals.dtype, copy=False)
         for ids in donors:
@@ -160,16 +150,25 @@ class Tally:
 
     def outcome(self) -> Outcome:
         """Return the result."""
-        return Outcome(self._scores + self._offsets, self._store, self._changes, self._donors)
+        return Outcome(self._scores, self._store, self._places, self._changes, self._donors)
 
 
-def new_tallies(fold: Fold, n_requests: int, n_repeats: int) -> Iterator[Tally]:
-    """Yield a tally for each request.
+def _zeros(size: int) -> Array:
+    # Single precision halves the memory where it counts, and is ample for a test statistic.
+    return np.zeros(size, np.float32 if size > 100_000 else float)
+
+
+def new_tallies(
+    fold: Fold, blocks: Sequence[RowBlock], n_requests: int, n_repeats: int
+) -> list[Tally]:
+    """Return a tally for each request.
 
     Stored predictions share one allocation, which the system provides much faster than many.
     """
+    order = np.concatenate([block.rows for block in blocks])
+    places = np.argsort(order) if len(blocks) > 1 else slice(None)
     if not fold.setup.store_rows:
-        return (Tally(fold, n_repeats, None) for _ in range(n_requests))
-    room = fold.baseline.room((n_requests * n_repeats, len(fold.test_rows)))
+        return [Tally(fold, n_repeats, None, places) for _ in range(n_requests)]
+    room = fold.baseline.room((n_requests * n_repeats, len(order)))
     starts = range(0, n_requests * n_repeats, n_repeats)
-    return (Tally(fold, n_repeats, room.part(slice(i, i + n_repeats))) for i in starts)
+    return [Tally(fold, n_repeats, room.part(slice(i, i + n_repeats)), places) for i in starts]

@@ -5,11 +5,11 @@ from typing import Any
 from xplainfi.base.errors import warn
 from xplainfi.core.task import Task
 from xplainfi.engine.fold import Setup
-from xplainfi.engine.fold_sampler import sampler_of_kind
 from xplainfi.engine.marginalise import Game
 from xplainfi.methods.sage import SAGE
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.residual import ConditionalResidualSampler
+from xplainfi.samplers.sampler import sampler_of_kind
 
 
 class ConditionalSAGE(SAGE):

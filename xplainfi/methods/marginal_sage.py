@@ -1,5 +1,7 @@
 """SAGE with absent features taken from reference rows."""
 
+from typing import cast
+
 import numpy as np
 import pandas as pd
 
@@ -31,15 +33,11 @@ class MarginalSAGE(SAGE):
     _label = "Marginal SAGE"
 
     def _game(self, setup: Setup, n_samples: int) -> Game:
-        reference = _reference(setup, n_samples)
-        return Game(self._players(), len(reference), reference)
+        rows = np.sort(stream(setup.seed, "reference").permutation(setup.task.row_ids)[:n_samples])
+        return Game(self._players(), len(rows), setup.task.table(rows, setup.columns))
 
     @property
     def reference_data(self) -> pd.DataFrame:
         """The reference rows of the result, indexed by row id."""
-        return _reference(self._result().setup, self._n_samples).frame
-
-
-def _reference(setup: Setup, n_samples: int) -> Table:
-    rows = np.sort(stream(setup.seed, "reference").permutation(setup.task.row_ids)[:n_samples])
-    return setup.task.table(rows, setup.columns)
+        self._result()
+        return cast(Table, self._solver.game.source).frame.copy()

@@ -21,6 +21,7 @@ from xplainfi.core.measure import Measure
 from xplainfi.core.resample import ResampleResult
 from xplainfi.core.task import Task
 from xplainfi.core.task_types import copy_of_task
+from xplainfi.core.truth import Truth
 from xplainfi.engine.fold import Setup
 from xplainfi.engine.run import Run
 from xplainfi.inference.estimates import Estimates
@@ -31,6 +32,8 @@ from xplainfi.plotting.importance import plot_bars
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+RELATIONS = ("difference", "ratio")
 
 
 def warn_undefined(scores: Array, measure: Measure) -> None:
@@ -109,6 +112,12 @@ class FeatureImportanceMethod(Described):
         self.random_state = None if random_state is None else draw_seed(random_state)
         self.task, self.learner = copy_of_task(task), as_learner(learner)
         self._choose_features(features, groups)
+        self._choose_measures(measure, self._prepare_learner())
+        self.resampling = choose_splits(self.task, self.learner, resampling, self._seed())
+        self._run: Run[Any] | None = None
+
+    def _prepare_learner(self) -> Truth:
+        """Check the learner against the task, and return the outcomes with all known classes."""
         truth = self.task.outcomes(self.task.row_ids)
         if self.learner.is_trained and not self.refits:
             truth = evolve(truth, classes=self.learner.model_for(self.task).classes)
@@ -122,6 +131,9 @@ class FeatureImportanceMethod(Described):
             self.learner.reset()
         if self.averages_predictions and truth.n_classes:
             self.learner.predict_type = "prob"
+        return truth
+
+    def _choose_measures(self, measure: Any, truth: Truth) -> None:
         self.measures = as_measures(measure, truth, self.learner.predict_type)
         for each in self.measures:
             if each.minimize is None:
@@ -131,8 +143,6 @@ class FeatureImportanceMethod(Described):
                 )
             if each.predict_type == "prob":
                 self.learner.predict_type = "prob"
-        self.resampling = choose_splits(self.task, self.learner, resampling, self._seed())
-        self._run: Run[Any] | None = None
 
     def _choose_features(self, features: Names | None, groups: Any) -> None:
         known = self.task.feature_names
@@ -178,6 +188,8 @@ class FeatureImportanceMethod(Described):
             measures=[measure.clone() for measure in self.measures],
             resampling=self.resampling.for_task(task, seed, not self.learner.is_trained),
             seed=seed,
+            refits=self.refits,
+            averages=self.averages_predictions,
             fast_paths=option("fast_paths"),
             debug=option("debug"),
             **defaults | fields,
@@ -237,7 +249,7 @@ class FeatureImportanceMethod(Described):
 
     def _relation(self, relation: str | None) -> str:
         stored = self.param_set.in_force().get("relation", "difference")
-        return check_choice("relation", relation or stored, ("difference", "ratio"))
+        return check_choice("relation", relation or stored, RELATIONS)
 
     def scale(self, relation: str | None = None, measure: Measure | str | None = None) -> str:
         """Say what the importances are in, such as "difference in regr.mse"."""

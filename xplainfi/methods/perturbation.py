@@ -10,19 +10,18 @@ from xplainfi.base.params import ParamSet, choice, flag, integer
 from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
-from xplainfi.engine.fold_sampler import sampler_of_kind
 from xplainfi.engine.replace import Replace
 from xplainfi.engine.run import run
 from xplainfi.methods.comparison import ComparisonMethod
+from xplainfi.methods.method import RELATIONS
 from xplainfi.methods.summary import Asked
 from xplainfi.samplers.conditional import check_conditioning_set
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.permutation import MarginalPermutationSampler
-from xplainfi.samplers.sampler import FeatureSampler
+from xplainfi.samplers.sampler import FeatureSampler, sampler_of_kind
 
-_RELATIONS = ("difference", "ratio")
 _PARAMS = {
-    "relation": choice(*_RELATIONS),
+    "relation": choice(*RELATIONS),
     "n_repeats": integer(30),
     "batch_size": integer(None),
     "refit_sampler": flag(True),
@@ -83,7 +82,7 @@ class PerturbationImportance(ComparisonMethod):
     ) -> None:
         param_set = ParamSet(
             _PARAMS,
-            relation=check_choice("relation", relation, _RELATIONS),
+            relation=check_choice("relation", relation, RELATIONS),
             n_repeats=n_repeats,
             batch_size=batch_size,
             refit_sampler=None if refit_sampler is True else refit_sampler,

@@ -46,10 +46,10 @@ def _changes(
     outcome: Outcome, baseline: Prediction, own: Array, measure: Measure, first: bool
 ) -> Array:
     """Return how each row's score changed, in the first repeat or on average."""
-    if outcome.output is None:
+    if (output := outcome.output) is None:
         kept = outcome.changes[measure.id]
         return kept.first if first else kept.mean
-    output = outcome.output.part(slice(1)) if first else outcome.output
+    output = output.part(slice(1)) if first else output
     return np.asarray((measure.linearised(baseline.outcomes, output) - own).mean(axis=0))
 
 

@@ -10,6 +10,7 @@ from xplainfi.base.checks import check_choice
 from xplainfi.base.errors import InputError, warn
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array
+from xplainfi.core.resampling import deal
 from xplainfi.inference.estimates import Estimates
 from xplainfi.inference.means import Totals, fisher_test, t_test, two_sample_t_test
 from xplainfi.inference.ranks import sign_test, wilcoxon_test
@@ -81,10 +82,9 @@ def _with_split_test(
     """
     rng, clusters = stream(seed, "halves"), evidence.clusters
     if clusters is None:
-        deck = rng.permutation(len(evidence.weights))
-        half = np.argsort(deck[np.argsort(evidence.strata[deck], kind="stable")]) % 2 == 0
+        half = deal(np.arange(len(evidence.weights)), 2, rng, evidence.strata) == 0
     else:
-        half = (rng.permutation(clusters.max() + 1) % 2 == 0)[clusters]
+        half = deal(clusters, 2, rng) == 0
     first, second = (
         Totals.of(
             values[:, rows], evidence.weights[rows], None if clusters is None else clusters[rows]

@@ -192,47 +192,39 @@ class SAGE(ShapleyMethod):
         }
         values = self._values(batch_size=batch_size, **stopping)
         _warn_unused(values, [name for name, value in stopping.items() if value is not None])
-        (estimator, budget) = self._choose_estimator(values)
-        name = values["estimator"]
-        p = len(self._units)
-        n_test = self._count_test_rows() / len(self.resampling)
-        cost = {"permutation": 1 + budget * p, "kernel": 2 + 2 * budget / n_test, "exact": budget}[
-            name
-        ]
-        if name != "exact" and p <= values["max_features"] and cost >= 2**p:
-            inform(
-                f'With {p} features, estimator="exact" costs no more than this budget, and has no '
-                "sampling error."
-            )
+        estimator, budget = self._choose_estimator(values)
+        n_predictions = self._count_predictions(estimator, budget, values)
         setup = self._setup(
-            n_predictions=int(min(cost, 2**p) * values["n_samples"] * self._count_test_rows()),
-            batch_size=values["batch_size"],
-            store_models=store_models,
-            store_rows=False,
-            averaged=True,
+            n_predictions=n_predictions, batch_size=values["batch_size"], store_models=store_models
         )
-        stops = values["early_stopping"] and name != "exact"
-        solver = Solver(
-            self._game(setup, values["n_samples"]),
-            estimator,
-            budget,
-            values["se_threshold"] if stops else None,
-        )
+        stops = values["early_stopping"] and not isinstance(estimator, Exact)
+        threshold = values["se_threshold"] if stops else None
+        solver = Solver(self._game(setup, values["n_samples"]), estimator, budget, threshold)
         run = solver.solve_all(setup, self.n_jobs, type(self).__name__)
         solutions = [outcome[0] for outcome in run.outcomes]
         self._shapley = np.stack([each.history[-1].values for each in solutions], axis=1)
-        self._ends = np.array([each.ends for each in solutions])
-        self._requested, self._n_samples = (name, estimator.unit, budget), values["n_samples"]
+        self._ends, self._solver = np.array([each.ends for each in solutions]), solver
         self._keep(run)
         if stops and not solutions[0].converged:
-            ratio, threshold = solutions[0].history[-1].ratio, values["se_threshold"]
+            ratio = solutions[0].history[-1].ratio
             reason = (
                 "there are too few draws to trust the standard errors"
-                if ratio < threshold
+                if ratio < values["se_threshold"]
                 else f"the ratio {ratio:.3g} is not below `se_threshold`={threshold}"
             )
             warn(f"SAGE did not converge in {budget} {estimator.unit}: {reason}. Raise the budget.")
         return self
+
+    def _count_predictions(self, estimator: Estimator, budget: int, values: dict[str, Any]) -> int:
+        """Return how many rows a budget predicts, and say so if all coalitions take no more."""
+        p, n_rows = len(self._units), self._count_test_rows()
+        cost = estimator.cost(p, n_rows / len(self.resampling), budget)
+        if not isinstance(estimator, Exact) and p <= values["max_features"] and cost >= 2**p:
+            inform(
+                f'With {p} features, estimator="exact" costs no more than this budget, and has no '
+                "sampling error."
+            )
+        return int(min(cost, 2**p) * values["n_samples"] * n_rows)
 
     def _first(self) -> Solution:
         solution: Solution = self._result().outcomes[0][0]
@@ -242,7 +234,7 @@ class SAGE(ShapleyMethod):
     def converged(self) -> bool | None:
         """Whether early stopping's criterion was met; None for the exact estimator."""
         converged = self._first().converged
-        return None if self._requested[0] == "exact" else bool(converged)
+        return None if isinstance(self._solver.estimator, Exact) else bool(converged)
 
     @property
     def budget(self) -> pd.DataFrame:
@@ -251,13 +243,14 @@ class SAGE(ShapleyMethod):
         `n_evals` counts the distinct coalitions that were evaluated, and `n_rows` the model rows
         that they stand for, in which estimators can be compared.
         """
+        spent: tuple[Any, ...] = (pd.NA,) * 4
         if self._run is None:
             estimator, budget = self._choose_estimator(self._values())
-            row = self.param_set["estimator"], estimator.unit, budget, *[pd.NA] * 4
         else:
-            first = self._first()
+            estimator, budget, first = self._solver.estimator, self._solver.budget, self._first()
             converged = pd.NA if self.converged is None else self.converged
-            row = *self._requested, first.history[-1].used, *first.costs[-1], converged
+            spent = first.history[-1].used, *first.costs[-1], converged
+        row = type(estimator).__name__.lower(), estimator.unit, budget, *spent
         columns = ["estimator", "unit", "requested", "used", "n_evals", "n_rows", "converged"]
         return pd.DataFrame([row], columns=columns)
 
@@ -265,7 +258,7 @@ class SAGE(ShapleyMethod):
     def convergence_history(self) -> pd.DataFrame | None:
         """The first iteration and measure at every checkpoint; None for the exact estimator."""
         first, p = self._first(), len(self._assessed)
-        if self._requested[0] == "exact":
+        if isinstance(self._solver.estimator, Exact):
             return None
         effort = np.column_stack([[point.used for point in first.history], first.costs])
         return pd.DataFrame(
@@ -294,7 +287,9 @@ class SAGE(ShapleyMethod):
         if features is not None:
             chosen = check_names("features", features, self._assessed, "feature")
             history = history[history["feature"].isin(chosen)]
-        return plot_paths(history, self._requested[1], f"{type(self).__name__}: {self.scale()}", ax)
+        return plot_paths(
+            history, self._solver.estimator.unit, f"{type(self).__name__}: {self.scale()}", ax
+        )
 
 
 def _warn_unused(values: dict[str, Any], given: list[str]) -> None:

@@ -106,12 +106,7 @@ class SPVIM(ShapleyMethod):
     def compute(self, store_models: bool = True) -> Self:
         """Do the work, and return the method. `store_models` keeps the full models."""
         players, estimator = self._players(), self._choose_estimator()
-        setup = self._setup(
-            n_predictions=0,
-            batch_size=self.param_set["batch_size"],
-            store_models=store_models,
-            store_rows=False,
-        )
+        setup = self._setup(batch_size=self.param_set["batch_size"], store_models=store_models)
         # All iterations share their orderings, so that the rows' influences can be pooled.
         arguments = len(players), 0, self.param_set["n_permutations"]
         coalitions = plan(estimator, *arguments, stream(setup.seed, "shapley"))
@@ -131,9 +126,8 @@ class SPVIM(ShapleyMethod):
         """Return the Shapley values of the games whose scores are the columns of `values`."""
         estimator, arguments, coalitions = self._solving
         value = gains(dict(zip(coalitions, values, strict=True)), measures)
-        return list(estimator.run(value, *arguments, stream(self._result().setup.seed, "shapley")))[
-            -1
-        ]
+        *_, last = estimator.run(value, *arguments, stream(self._result().setup.seed, "shapley"))
+        return last
 
     def _by_rows(self, asked: Asked, relation: str, measure: int) -> tuple[Array, Estimates]:
         done = self._result()

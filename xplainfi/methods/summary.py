@@ -145,8 +145,6 @@ def summary_table(
         if asked.ci_method != "quantile":
             columns["se"], columns["statistic"] = estimates.se / scale, estimates.statistic
             columns["p_value"] = adjust_p_values(estimates.p_value, asked.p_adjust)
-        columns["conf_lower"], columns["conf_upper"] = (
-            estimates.lower / scale,
-            estimates.upper / scale,
-        )
+        columns["conf_lower"] = estimates.lower / scale
+        columns["conf_upper"] = estimates.upper / scale
     return pd.DataFrame(columns)

@@ -13,11 +13,12 @@ from xplainfi.core.task import Task
 from xplainfi.engine.refit import Refit
 from xplainfi.engine.run import run
 from xplainfi.methods.comparison import ComparisonMethod
+from xplainfi.methods.method import RELATIONS
 from xplainfi.methods.summary import Asked
 
 _DIRECTIONS = ("leave-out", "leave-in")
 _PARAMS = {
-    "relation": choice("difference", "ratio"),
+    "relation": choice(*RELATIONS),
     "n_repeats": integer(1),
     "batch_size": integer(None),
 }
@@ -144,7 +145,7 @@ class WVIM(ComparisonMethod):
         n_predictions = self._count_test_rows() * len(design) * values["n_repeats"]
         setup = self._setup(
             features=self.task.feature_names if self.direction == "leave-out" else [],
-            n_predictions=0,
+            n_predictions=n_predictions,
             batch_size=values["batch_size"],
             store_models=store_models,
             store_rows=self._stores_rows(store_rows, n_predictions),

@@ -13,7 +13,7 @@ from xplainfi.base.table import Draws, refuse_infinite
 from xplainfi.base.types import Array, Name, Names, RandomState
 from xplainfi.core.task import Task
 from xplainfi.samplers.conditional import ConditionalSampler
-from xplainfi.samplers.sampler import Request
+from xplainfi.samplers.request import Request
 
 _FOREST_PARAMS = {
     "num_trees": integer(10),

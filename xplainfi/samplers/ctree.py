@@ -13,7 +13,7 @@ from xplainfi.base.types import Array, Name, Names, RandomState
 from xplainfi.core.task import Task
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.donors import complete_donors, copy_from_cells
-from xplainfi.samplers.sampler import Request
+from xplainfi.samplers.request import Request
 from xplainfi.trees.ctree import CTREE_PARAMS, CTree
 
 _TREE_PARAMS = ("mincriterion", "minsplit", "minbucket")

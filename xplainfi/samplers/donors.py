@@ -6,7 +6,7 @@ import pandas as pd
 from xplainfi.base.errors import InputError
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
-from xplainfi.samplers.sampler import Request
+from xplainfi.samplers.request import Request
 
 
 def own_positions(row_ids: Array | None, donor_ids: Array, n_rows: int) -> Array:

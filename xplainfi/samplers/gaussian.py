@@ -9,7 +9,8 @@ from xplainfi.base.types import Array, Name
 from xplainfi.core.task import Task
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.moments import Moments, check_complete, finite_matrix, square_root
-from xplainfi.samplers.sampler import FeatureSampler, Request
+from xplainfi.samplers.request import Request
+from xplainfi.samplers.sampler import FeatureSampler
 
 _SINGULAR = 1e-10
 

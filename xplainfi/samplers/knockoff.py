@@ -16,7 +16,8 @@ from xplainfi.base.seeds import draw_seed
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Column, Name, Names, RandomState
 from xplainfi.core.task import Task
-from xplainfi.samplers.sampler import FeatureSampler, Request
+from xplainfi.samplers.request import Request
+from xplainfi.samplers.sampler import FeatureSampler
 
 
 class KnockoffSampler(FeatureSampler):

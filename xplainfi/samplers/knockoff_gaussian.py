@@ -14,7 +14,8 @@ from xplainfi.samplers.gaussian import normal_draws
 from xplainfi.samplers.knockoff import KnockoffSampler
 from xplainfi.samplers.knockoff_solvers import equicorrelated, semidefinite
 from xplainfi.samplers.moments import Moments, check_complete, finite_matrix
-from xplainfi.samplers.sampler import FeatureSampler, Request
+from xplainfi.samplers.request import Request
+from xplainfi.samplers.sampler import FeatureSampler
 
 
 class KnockoffGaussianSampler(KnockoffSampler):

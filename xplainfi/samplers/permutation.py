@@ -7,7 +7,7 @@ import numpy as np
 from xplainfi.base.table import Draws
 from xplainfi.base.types import Array
 from xplainfi.samplers.marginal import MarginalSampler
-from xplainfi.samplers.sampler import Request
+from xplainfi.samplers.request import Request
 
 
 def permutations(n_repeats: int, n: int, rng: np.random.Generator) -> Array:

@@ -12,7 +12,7 @@ from xplainfi.base.types import RandomState
 from xplainfi.core.task import Task
 from xplainfi.samplers.donors import copy_from_cells
 from xplainfi.samplers.marginal import MarginalSampler
-from xplainfi.samplers.sampler import Request
+from xplainfi.samplers.request import Request
 
 
 class MarginalReferenceSampler(MarginalSampler):

@@ -2,91 +2,28 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from operator import methodcaller
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
 
 from xplainfi.base.checks import check_count, check_names
 from xplainfi.base.columns import ENCODABLE, Codec
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, listing
-from xplainfi.base.params import Param, ParamSet
+from xplainfi.base.params import Param, Parameterised, ParamSet
 from xplainfi.base.seeds import draw_seed, stream
 from xplainfi.base.table import Draws, Table, as_frame
 from xplainfi.base.types import Array, Name, Names, RandomState
 from xplainfi.core.task import Task
 from xplainfi.core.task_types import copy_of_task
+from xplainfi.samplers.request import Common, Request
 
 T = TypeVar("T")
 _MOST_LEARNED = 512
 
 
-class Common:
-    """Holds random things, such as a knockoff matrix, that several requests share."""
-
-    def __init__(self, seed: int) -> None:
-        self.seed = seed
-        self._made: dict[Any, Any] = {}
-
-    def get(self, key: Any, make: Callable[[np.random.Generator], T]) -> T:
-        """Return what `make` returns; it is called once per key, with that key's own stream."""
-        if key not in self._made:
-            self._made[key] = make(stream(self.seed, key))
-        value: T = self._made[key]
-        return value
-
-
-@frozen(eq=False)
-class Request:
-    """What a sampler is asked to draw.
-
-    Attributes
-    ----------
-    features : list of column labels
-        The columns to draw, jointly.
-    given : list of column labels
-        The columns to condition on; none of them is in `features`.
-    table : Table
-        The rows to draw for.
-    row_ids : ndarray or None
-        Their ids, if they belong to the sampler's task. A row must not be its own donor.
-    n_repeats : int
-        The number of draws per row.
-    rng : Generator
-        The source of random numbers for these draws.
-    common : Common
-        Random things that the requests for all features share in these repeats.
-    coupled : bool
-        Whether a feature should get the same random numbers in every request, as the coalitions
-        of SAGE want. `stream` and `normals` see to that.
-    """
-
-    features: list[Name]
-    given: list[Name]
-    table: Table
-    row_ids: Array | None
-    n_repeats: int
-    rng: np.random.Generator
-    common: Common
-    coupled: bool = False
-
-    def stream(self, name: Name) -> np.random.Generator:
-        """Return the random numbers for one of the features."""
-        return stream(self.common.seed, "feature", name) if self.coupled else self.rng
-
-    def normals(self) -> Array:
-        """Return standard normal numbers, with a row per feature and a column per draw."""
-        size = self.n_repeats * len(self.table)
-        if not self.coupled:
-            return self.rng.standard_normal((len(self.features), size))
-        make = methodcaller("standard_normal", size)
-        return np.array([self.common.get(("normals", name), make) for name in self.features])
-
-
-class FeatureSampler(Described):
+class FeatureSampler(Parameterised, Described):
     """Draws new values for features. Subclass `MarginalSampler` or `ConditionalSampler`.
 
     A subclass fills the hook ``_draw(request)``, which returns `Draws`. It learns from
@@ -206,9 +143,8 @@ class FeatureSampler(Described):
 
     def clone(self, deep: bool = True) -> Self:
         """Return a sampler that can be changed without affecting this one."""
-        twin = copy(self)
-        twin.param_set, twin._learned = self.param_set.clone(), dict(self._learned)
-        twin._rng = copy(self._rng)
+        twin = super().clone()
+        twin._learned, twin._rng = dict(self._learned), copy(self._rng)
         return twin
 
     def draw(self, request: Request) -> Draws:
@@ -261,6 +197,21 @@ class FeatureSampler(Described):
             "Task": f"{self.task.id} ({self.task.nrow} x {self.task.ncol})",
             "Parameters": self.param_set,
         }
+
+
+def sampler_of_kind(
+    sampler: Any, kinds: tuple[type[FeatureSampler], ...], method: str
+) -> FeatureSampler:
+    """Return a copy of a sampler, if it is of a kind that a method can use."""
+    if not isinstance(sampler, kinds):
+        got = (
+            f"the class {sampler.__name__}; call it with the task"
+            if isinstance(sampler, type)
+            else type(sampler).__name__
+        )
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise InputError(f"`sampler` must be a {wanted} for {method}, got {got}.")
+    return sampler.clone()
 
 
 class _Codecs(dict[Name, Codec]):

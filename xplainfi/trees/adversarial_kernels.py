@@ -81,12 +81,8 @@ def _grow(X: Array, rows: Array, least: int, seed: int, tree: tuple[Array, Array
                 x[i] = X[pool[c], row]
             purity, threshold, missing_left = _best_cut(x, real, n_real, least)
             if purity > best:
-                best, thresholds[node], splits[node, 0], splits[node, 3] = (
-                    purity,
-                    threshold,
-                    pool[c],
-                    missing_left,
-                )
+                best, thresholds[node] = purity, threshold
+                splits[node, 0], splits[node, 3] = pool[c], missing_left
         if best < 0:
             continue
         splits[node, 1], n_left = node + 1, 0

@@ -1,7 +1,6 @@
 """Choosing the evaluator for a fitted model."""
 
 import sys
-from typing import Any
 
 from xplainfi.core.estimator_facts import class_key, flatten
 from xplainfi.core.function_learner import PredictionFunction
@@ -16,22 +15,20 @@ Evaluator = BlackBox | FastEvaluator
 _WALKS_WORTH_LOADING = 1e7
 
 
-def choose_evaluator(black_box: BlackBox, n_rows: int, fast_paths: Any, debug: bool) -> Evaluator:
+def choose_evaluator(black_box: BlackBox, n_rows: int | None, debug: bool) -> Evaluator:
     """Return a fast evaluator if one is known for the model and agrees with it.
 
     Parameters
     ----------
     black_box : BlackBox
         The model and its rows; returned if there is nothing faster.
-    n_rows : int
-        How many perturbed rows the whole computation predicts.
-    fast_paths, debug
-        The options of these names.
+    n_rows : int or None
+        How many perturbed rows the whole computation predicts, if a small one may do without.
+    debug : bool
+        Print why there is nothing faster.
     """
-    if fast_paths is False:
-        return black_box
     try:
-        evaluator = _fast_evaluator(black_box, n_rows if fast_paths == "auto" else None)
+        evaluator = _fast_evaluator(black_box, n_rows)
         evaluator.verify()
     except Exception as reason:
         # Reading a model relies on other libraries' internals. If the fault is in the model or

@@ -49,6 +49,9 @@ class Estimator(Protocol):
     def unit(self) -> str:
         """What its budget counts."""
 
+    def cost(self, n_players: int, n_rows: float, budget: int) -> float:
+        """Return how many coalitions on all test rows a budget is worth, at most."""
+
     def run(
         self,
         value: ValueFunction,

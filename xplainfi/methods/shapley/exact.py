@@ -16,6 +16,10 @@ class Exact:
 
     unit = "coalitions"
 
+    def cost(self, n_players: int, n_rows: float, budget: int) -> float:
+        """Return the number of coalitions."""
+        return float(2**n_players)
+
     def run(
         self,
         value: ValueFunction,

@@ -17,6 +17,10 @@ class Kernel:
 
     unit = "coalitions"
 
+    def cost(self, n_players: int, n_rows: float, budget: int) -> float:
+        """Return what the two ends and the single rows are worth in whole coalitions."""
+        return 2 + 2 * budget / n_rows
+
     def run(
         self,
         value: ValueFunction,

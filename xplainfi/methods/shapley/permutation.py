@@ -31,6 +31,10 @@ class Permutation:
     check_interval: int = 1
     unit = "permutations"
 
+    def cost(self, n_players: int, n_rows: float, budget: int) -> float:
+        """Return the number of coalitions, if no two orderings share any."""
+        return 1 + budget * n_players
+
     def run(
         self,
         value: ValueFunction,

@@ -92,15 +92,24 @@ class Solver:
                 break
         return Solution(history, costs, np.array([known[each] for each in anchors]), converged)
 
+    def _plan(self, setup: Setup, iteration: int) -> list[Coalition]:
+        return plan(self.estimator, *self._arguments(setup, iteration))
+
+    def _replay(
+        self, setup: Setup, iteration: int, planned: list[Coalition], values: list[Array]
+    ) -> Solution:
+        """Solve an iteration whose planned coalitions have been evaluated."""
+        known = dict(zip(planned, values, strict=True))
+        return self._solve(setup, iteration, lambda new: [known[each] for each in new])
+
     def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Solution]:
         """Evaluate coalitions as the estimator asks for them, until it has converged."""
-        game = FoldGame(self.game, fold)
-        most = len(plan(self.estimator, *self._arguments(fold.setup, 0)))
-        return [
-            self._solve(
-                fold.setup, 0, lambda new: list(game.values(new, lambda k: advance(k / most)))
-            )
-        ]
+        game, most = FoldGame(self.game, fold), len(self._plan(fold.setup, fold.iteration))
+
+        def evaluate(coalitions: list[Coalition]) -> list[Array]:
+            return list(game.values(coalitions, lambda count: advance(count / most)))
+
+        return [self._solve(fold.setup, fold.iteration, evaluate)]
 
     def solve_all(self, setup: Setup, n_jobs: int | None, label: str) -> Run[Solution]:
         """Return a run with one solution per iteration.
@@ -113,11 +122,11 @@ class Solver:
             used = runs[0].outcomes[0][0].history[-1].used
             iterations, fixed = iterations[1:], evolve(self, budget=used, se_threshold=None)
         if iterations:
-            plans = {i: plan(self.estimator, *fixed._arguments(setup, i)) for i in iterations}
+            plans = {i: fixed._plan(setup, i) for i in iterations}
             done = run(setup, Marginalise(self.game, plans), n_jobs, label, iterations)
-            solutions = []
-            for i, values in zip(iterations, done.outcomes, strict=True):
-                known = dict(zip(plans[i], values, strict=True))
-                solutions.append([fixed._solve(setup, i, lambda new: [known[c] for c in new])])  # noqa: B023
+            solutions = [
+                [fixed._replay(setup, i, plans[i], values)]
+                for i, values in zip(iterations, done.outcomes, strict=True)
+            ]
             runs.append(done.with_outcomes(solutions))
         return Run.join(runs)

@@ -15,10 +15,10 @@ from xplainfi.core.learner import Learner
 from xplainfi.core.task import Task
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.donors import copy_from_cells
+from xplainfi.samplers.request import Request
 from xplainfi.samplers.residual.feature_model import FeatureModel
 from xplainfi.samplers.residual.inputs import Input, stack
 from xplainfi.samplers.residual.problem import Problem
-from xplainfi.samplers.sampler import Request
 
 _FEWEST_ROWS = 8
 
