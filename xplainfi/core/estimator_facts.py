@@ -92,6 +92,13 @@ def weight_argument(estimator: Any) -> str | None:
     return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
+def widest_layer(estimator: Any) -> int:
+    """Return the most values per row in a layer of scikit-learn's network; 1 for other models."""
+    last = flatten(estimator)[-1]
+    is_network = class_key(last).startswith("sklearn.MLP")
+    return max(weights.shape[1] for weights in last.coefs_) if is_network else 1
+
+
 def reads_categories(estimator: Any) -> bool:
     """Say whether the first step is a booster, which takes categories but refuses text."""
     first = class_key(flatten(estimator)[0])

@@ -76,7 +76,10 @@ class Model:
 
     def select(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a frame."""
-        return frame if frame.columns.equals(self.columns) else frame.loc[:, self.columns]
+        if frame.columns.equals(self.columns):
+            return frame
+        position = {name: j for j, name in enumerate(frame.columns.tolist())}
+        return frame.take(np.array([position[name] for name in self.features], np.intp), axis=1)
 
     def prepare(self, frame: pd.DataFrame) -> Any:
         """Return rows as the estimator expects them."""

@@ -13,7 +13,7 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
-from xplainfi.core.resampling import deal, members
+from xplainfi.core.resampling import deal, distinct, members
 from xplainfi.core.task import Task
 from xplainfi.engine.fold import Fold
 from xplainfi.samplers.request import Common, Request
@@ -59,7 +59,7 @@ class FoldSampler:
         self._folds = np.zeros(len(test), dtype=np.intp)
         if not (refit and same_data and np.array_equal(sampler.rows, task.row_ids)):
             self._samplers = [sampler.seeded(derive_seed(fold.setup.seed, "sampler"))]
-        elif len(train := np.unique(fold.train_rows)) and not np.isin(test, train).any():
+        elif len(train := distinct(fold.train_rows)) and not np.isin(test, train).any():
             self._samplers = [sampler.refitted(task, train, self._seed)]
         else:
             self._cross_fit(sampler, task, test)
@@ -72,7 +72,7 @@ class FoldSampler:
             )
         self._folds = deal(units, _CROSS_FITTING_FOLDS, stream(self._seed))
         self._samplers = [
-            sampler.refitted(task, np.unique(test[self._folds != number]), self._seed + number)
+            sampler.refitted(task, distinct(test[self._folds != number]), self._seed + number)
             for number in range(self._folds.max() + 1)
         ]
 

@@ -7,6 +7,7 @@ from xplainfi.base.errors import InputError, warn
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.prediction import Prediction
+from xplainfi.core.resampling import distinct
 from xplainfi.engine.run import Run
 from xplainfi.engine.tally import Outcome
 from xplainfi.methods.summary import Asked
@@ -71,7 +72,7 @@ def collect_evidence(
     """Pool the iterations: each row gets its mean over repeats and iterations, or its `first`."""
     task = run.setup.task
     baselines = run.resample_result.predictions()
-    rows = np.unique(np.concatenate([baseline.row_ids for baseline in baselines]))
+    rows = distinct(np.concatenate([baseline.row_ids for baseline in baselines]))
     base, change = np.zeros((1, len(rows))), np.zeros((len(run.outcomes[0]), len(rows)))
     times = np.zeros(len(rows))
     for baseline, outcomes in zip(baselines, run.outcomes, strict=True):

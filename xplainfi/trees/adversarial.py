@@ -56,10 +56,11 @@ class Discriminator:
             ranks[j] = np.argsort(np.argsort(ours / np.maximum(ours + theirs, 1), kind="stable"))
         X, n = ranked(np.vstack([real, synthetic]), ranks), len(real)
         columns, in_bag = np.array(X.T, order="C"), np.zeros((n_trees, 2 * n), dtype=bool)
-        grown = []
+        orders, grown = np.argsort(columns, axis=1).astype(np.uint32), []
         for bag in in_bag:
             bag[rng.permutation(2 * n)[: int(_IN_BAG * 2 * n)]] = True
-            grown.append(grow_discriminator(columns, np.flatnonzero(bag), least, draw_seed(rng)))
+            own = orders[bag[orders]].reshape(len(columns), -1)
+            grown.append(grow_discriminator(columns, own, least, draw_seed(rng)))
         splits, thresholds, shares = map(np.concatenate, zip(*grown, strict=True))
         fields = dict(zip(("feature", "left", "right", "missing_left"), splits.T, strict=True))
         sizes = [len(tree[0]) for tree in grown]

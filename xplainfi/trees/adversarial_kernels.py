@@ -17,17 +17,19 @@ def _purity(real: int, n: int) -> float:
     return (real**2 + (n - real) ** 2) / n
 
 
-@allocating_kernel
-def _best_cut(x: Array, real: Array, n_real: int, least: int) -> tuple[float, float, bool]:
-    """Return the best allowed split's purity (-1 if none), threshold and side for NaN."""
-    order, n, missing, missing_real = np.argsort(x), len(x), 0, 0
-    for i in range(n):
-        if x[i] != x[i]:
-            missing, missing_real = missing + 1, missing_real + real[i]
+@kernel
+def _best_cut(x: Array, rows: Array, n_real: int, least: int) -> tuple[float, float, bool]:
+    """Return the best allowed split's purity (-1 if none), threshold and side for NaN.
+
+    `rows` are sorted by `x`, with NaN last.
+    """
+    n, half, missing, missing_real = len(rows), len(x) // 2, 0, 0
+    while missing < n and np.isnan(x[rows[n - missing - 1]]):
+        missing, missing_real = missing + 1, missing_real + (rows[n - missing - 1] < half)
     best, threshold, missing_left, real_left = -1.0, 0.0, True, 0
     for i in range(n - missing - 1):
-        low, high = x[order[i]], x[order[i + 1]]
-        real_left += real[order[i]]
+        low, high = x[rows[i]], x[rows[i + 1]]
+        real_left += rows[i] < half
         if low == high:
             continue
         for to_left in range(1, -1 if missing else 0, -1):
@@ -42,10 +44,11 @@ def _best_cut(x: Array, real: Array, n_real: int, least: int) -> tuple[float, fl
     return best, threshold, missing_left
 
 
-def grow_discriminator(X: Array, rows: Array, least: int, seed: int) -> list[Array]:
+def grow_discriminator(X: Array, orders: Array, least: int, seed: int) -> list[Array]:
     """Grow a Gini tree that tells the first half of the rows, the real ones, from the second.
 
-    `X` has a row per feature. Each child keeps at least `least` real rows.
+    `X` has a row per feature, and `orders` lists the tree's rows as each feature sorts them. Each
+    child keeps at least `least` real rows.
 
     Returns
     -------
@@ -53,44 +56,55 @@ def grow_discriminator(X: Array, rows: Array, least: int, seed: int) -> list[Arr
         Each node's feature, children and side for missing values, in preorder; -1 for a leaf.
     thresholds, real_shares : ndarray of shape (n_nodes,)
     """
-    room = 2 * (len(rows) // least + 1)
+    room = 2 * (orders.shape[1] // least + 1)
     tree = np.full((room, 4), -1), np.zeros(room), np.zeros(room)
-    n_nodes = _grow(X, rows, least, seed, tree)
+    n_nodes = _grow(X, orders, least, seed, tree)
     return [part[:n_nodes] for part in tree]
 
 
+@kernel
+def _partition(rows: Array, marked: Array, spare: Array) -> int:
+    """Move the marked rows to the front, keep the order on both sides, and return their number."""
+    n_left = uint64(0)
+    for i in range(uint64(len(rows))):
+        row = rows[i]
+        rows[n_left] = spare[i - n_left] = row
+        n_left += uint64(marked[row])
+    for i in range(n_left, uint64(len(rows))):
+        rows[i] = spare[i - n_left]
+    return int(np.intp(n_left))
+
+
 @allocating_kernel
-def _grow(X: Array, rows: Array, least: int, seed: int, tree: tuple[Array, Array, Array]) -> int:
+def _grow(X: Array, orders: Array, least: int, seed: int, tree: tuple[Array, Array, Array]) -> int:
     (splits, thresholds, real_shares), d, counter = tree, len(X), mix(uint64(seed))
-    pool, stack, n_nodes = np.arange(d), [(0, len(rows), -1)], 0
+    pool, stack, n_nodes = np.arange(d), [(0, orders.shape[1], -1)], 0
+    left, spare = np.empty(X.shape[1], np.bool_), np.empty_like(orders[0])
     while stack:
         start, end, parent = stack.pop()
-        node, own, n_nodes = n_nodes, rows[start:end], n_nodes + 1
+        node, own, n_nodes = n_nodes, orders[0][start:end], n_nodes + 1
         if parent >= 0:
             splits[parent, 2] = node
-        real, x, n_real = np.empty(len(own), np.intp), np.empty(len(own)), 0
-        for i, row in enumerate(own):
-            real[i] = 2 * row < X.shape[1]
-            n_real += real[i]
+        n_real = 0
+        for row in own:
+            n_real += row < X.shape[1] // 2
         real_shares[node], best = n_real / len(own), -1.0
         for c in range(int(d**0.5) if 2 * least <= n_real < len(own) else 0):
             counter += uint64(1)
             other = c + int(mix(counter) % uint64(d - c))
             pool[c], pool[other] = pool[other], pool[c]
-            for i, row in enumerate(own):
-                x[i] = X[pool[c], row]
-            purity, threshold, missing_left = _best_cut(x, real, n_real, least)
+            j = pool[c]
+            purity, threshold, missing_left = _best_cut(X[j], orders[j][start:end], n_real, least)
             if purity > best:
                 best, thresholds[node] = purity, threshold
-                splits[node, 0], splits[node, 3] = pool[c], missing_left
+                splits[node, 0], splits[node, 3] = j, missing_left
         if best < 0:
             continue
-        splits[node, 1], n_left = node + 1, 0
-        for i in range(len(own)):
-            value = X[splits[node, 0], own[i]]
-            if value <= thresholds[node] or (value != value and splits[node, 3] == 1):
-                own[i], own[n_left] = own[n_left], own[i]
-                n_left += 1
+        x, splits[node, 1] = X[splits[node, 0]], node + 1
+        for row in own:
+            left[row] = (x[row] <= thresholds[node]) | (np.isnan(x[row]) & (splits[node, 3] == 1))
+        for j in range(d):
+            n_left = _partition(orders[j][start:end], left, spare)
         stack.append((start + n_left, end, node))
         stack.append((start, start + n_left, -1))
     return n_nodes

@@ -1,6 +1,6 @@
 """The evaluator for any model: few, large calls of its own predict method."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +8,14 @@ import pandas as pd
 
 from xplainfi.base.table import Draws, Table, as_frame
 from xplainfi.base.types import Array, Column, Name
+from xplainfi.core.estimator_facts import widest_layer
 from xplainfi.core.model import Model
 from xplainfi.core.truth import Output
 from xplainfi.engine.evaluators.coalitions import Coalitions
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 32_768, 256, 2**22
+#: A network slows down once a layer's output for a batch no longer fits in the cache.
+_MOST_ACTIVATIONS = 2**20
 _ALL = slice(None)
 
 #: Some rows of a table, a pool of values that replace theirs, and each row's place in the pool.
@@ -52,7 +55,10 @@ class BlackBox:
         self, model: Model, table: Table, kinds: Collection[str], batch_size: int | None
     ) -> None:
         self.model, self.table, self.kinds = model, table, kinds
-        fitting = _MOST_CELLS // max(1, len(model.features))
+        fitting = min(
+            _MOST_CELLS // max(1, len(model.features)),
+            _MOST_ACTIVATIONS // widest_layer(model.estimator),
+        )
         self.batch_size = batch_size or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
         self.position = {name: j for j, name in enumerate(model.features)}
 
@@ -63,8 +69,9 @@ class BlackBox:
     @cached_property
     def baseline(self) -> Output:
         """The predictions for the rows as they are."""
-        rows = np.arange(len(self.table))
-        return self.predict([(rows, {}, rows)])
+        frame, size = self.model.select(self.table.frame), self.batch_size
+        starts = range(0, len(frame), size)
+        return self._call(frame.iloc[i : i + size].copy().reset_index(drop=True) for i in starts)
 
     def part(self, rows: Array) -> "BlackBox":
         """Return the evaluator for some of the rows."""
@@ -136,7 +143,10 @@ class BlackBox:
 
     def predict(self, pieces: Sequence[Piece]) -> Output:
         """Return the model's own predictions for the pieces' rows, end to end, as one repeat."""
-        outputs = [self.model.predict(frame, self.kinds) for frame in self.frames(pieces)]
+        return self._call(self.frames(pieces))
+
+    def _call(self, frames: Iterable[pd.DataFrame]) -> Output:
+        outputs = [self.model.predict(frame, self.kinds) for frame in frames]
         # Always a copy, since callers write into it.
         return Output(**{k: np.concatenate([o[k] for o in outputs], axis=1) for k in self.kinds})
 
