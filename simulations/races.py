@@ -18,13 +18,19 @@ Row = dict[str, Any]
 
 
 def race(ours: Callable[[], Any], **others: Callable[[], Any] | float) -> Row:
-    """Time our call and the others, which may be stated times, and compare with the fastest."""
+    """Time our call and the others, which may be stated times, and compare with the fastest.
+
+    Quick calls take turns, so that a busy spell of the machine does not fall on one side.
+    """
+    calls = {"ours": ours} | {name: other for name, other in others.items() if callable(other)}
+    times = others | dict.fromkeys(calls, np.inf)
     with warnings.catch_warnings(action="ignore"):
         ours()
-        own = seconds(ours)
-        times = {
-            name: seconds(other) if callable(other) else other for name, other in others.items()
-        }
+        for turn in range(3):
+            for name, call in calls.items():
+                if not turn or times[name] < 10:
+                    times[name] = min(times[name], seconds(call, 0.3))
+    own = times.pop("ours")
     best = min(times, key=times.get)
     return {
         "xplainfi (s)": own,

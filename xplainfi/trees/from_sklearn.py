@@ -1,6 +1,7 @@
 """Reading scikit-learn's tree models into node arrays."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,30 @@ import pandas as pd
 from xplainfi.base.types import Array
 from xplainfi.trees.nodes import Ensemble, Reading, Trees, build_trees, round_down
 
+#: Trees are converted in groups of about this many nodes, which stay in the cache.
+_NODES_AT_ONCE = 2**14
+
 
 def _read_trees(
     estimators: Sequence[Any], scale: float, base: Array, outputs: Array | None = None
 ) -> Trees:
     states = [estimator.tree_.__getstate__() for estimator in estimators]
-    # As bytes, because numpy copies records field by field.
-    record = states[0]["nodes"].dtype
-    nodes = np.concatenate([state["nodes"].view(np.uint8) for state in states]).view(record)
+    roots = np.cumsum([0, *(len(state["nodes"]) for state in states[:-1])])
+    firsts = np.unique(roots // _NODES_AT_ONCE, return_index=True)[1]
+    groups = [
+        _read_group(states[first:end], scale, base, roots[first])
+        for first, end in pairwise([*firsts, len(states)])
+    ]
+    return groups[0]._replace(
+        nodes=_joined([group.nodes for group in groups]),
+        roots=roots.astype(np.uint32),
+        values=np.concatenate([group.values for group in groups]),
+        outputs=np.zeros(len(roots), dtype=np.intp) if outputs is None else outputs,
+    )
+
+
+def _read_group(states: Sequence[Any], scale: float, base: Array, first_node: int) -> Trees:
+    nodes = _joined([state["nodes"] for state in states])
     fields = {
         "feature": nodes["feature"].astype(np.int32),
         "left": nodes["left_child"].astype(np.int32),
@@ -24,9 +41,14 @@ def _read_trees(
         "threshold": round_down(np.array(nodes["threshold"]), np.float32),
         "missing_left": nodes["missing_go_to_left"],
     }
-    values = np.concatenate([state["values"] for state in states])
-    values *= scale
-    return build_trees([len(state["nodes"]) for state in states], fields, values, base, outputs)
+    sizes = [len(state["nodes"]) for state in states]
+    values = np.concatenate([state["values"] for state in states]) * scale
+    return build_trees(sizes, fields, values, base, first_node=first_node)
+
+
+def _joined(records: Sequence[Array]) -> Array:
+    # As bytes, because numpy copies records field by field.
+    return np.concatenate([part.view(np.uint8) for part in records]).view(records[0].dtype)
 
 
 def read_forest(model: Any) -> Ensemble:

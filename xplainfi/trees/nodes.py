@@ -106,6 +106,7 @@ def build_trees(
     base: Array,
     outputs: Array | None = None,
     level_sets: Sequence[tuple[int, Array, bool]] = (),
+    first_node: int = 0,
 ) -> Trees:
     """Assemble the arrays from the concatenated nodes of all trees.
 
@@ -120,8 +121,10 @@ def build_trees(
         As in `Trees`; by default every tree adds to output 0.
     level_sets : list of tuple
         For each split on levels: the node, the levels listed, and whether these go left.
+    first_node : int
+        The number of the first root, if these nodes are to follow others.
     """
-    roots = np.cumsum([0, *sizes[:-1]])
+    roots = np.cumsum([first_node, *sizes[:-1]], dtype=np.uint32)
     offsets = np.repeat(roots, sizes)
     nodes = np.zeros(len(offsets), dtype=node_type(fields["threshold"].dtype))
     rules = (fields["feature"] + 1) << COLUMN_SHIFT | (fields["missing_left"] > 0)
@@ -143,7 +146,7 @@ def build_trees(
         left_levels[row, listed] = listed_left
     outputs = np.zeros(len(sizes)) if outputs is None else outputs
     base = np.array(base, dtype=values.dtype).ravel()
-    return Trees(nodes, roots.astype(np.uint32), left_levels, values, outputs.astype(np.intp), base)
+    return Trees(nodes, roots, left_levels, values, outputs.astype(np.intp), base)
 
 
 def round_down(thresholds: Array, dtype: Any, strict: bool = False) -> Array:

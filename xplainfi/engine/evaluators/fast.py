@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import softmax
 
+from xplainfi.base.links import apply_link
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array
 from xplainfi.core.model import check_finite
@@ -19,28 +19,6 @@ from xplainfi.engine.evaluators.design import Design
 _PROBE_ROWS = 32
 #: The sizes of the blocks of test rows without and with a link, and of reference rows.
 _ROWS, _PAIRED_ROWS, _REFERENCES = 2048, 256, 128
-
-
-def apply_link(raw: Array, link: str) -> Array:
-    """Turn raw outputs, with the output first, into numbers or into probabilities by class.
-
-    A regressor with the logit link predicts the last of these.
-    """
-    with np.errstate(over="ignore"):
-        if link == "exp":
-            return np.asarray(np.exp(raw))
-        if link == "square":
-            return np.asarray(raw * np.abs(raw))
-        if link != "logit":
-            return raw
-        if len(raw) > 1:
-            return np.asarray(softmax(raw, axis=0))
-        prob = np.empty((2, *raw.shape[1:]), dtype=raw.dtype)
-        np.exp(np.negative(raw[0], out=prob[1]), out=prob[1])
-        prob[1] += 1
-        np.reciprocal(prob[1], out=prob[1])
-        np.subtract(1, prob[1], out=prob[0])
-        return prob
 
 
 class FastEvaluator:

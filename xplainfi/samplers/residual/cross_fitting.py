@@ -1,7 +1,6 @@
 """Fitting a flexible model on folds, so that its errors are measured on rows it has not seen."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 from attrs import frozen
@@ -9,6 +8,7 @@ from attrs import frozen
 from xplainfi.base.types import Array
 from xplainfi.core.learner import Learner
 from xplainfi.core.task_types import as_task_classif, as_task_regr
+from xplainfi.samplers.residual.boosted import Boosted
 
 #: Folds are fitted until this many rows have been held out.
 _ENOUGH_HELD_OUT = 2000
@@ -69,23 +69,17 @@ def clearly_lower(losses: Array, other: Array) -> bool:
 
 
 @frozen(eq=False)
-class _Fitted:
-    """An estimator or a learner as a `Predictor`, with a column for every class."""
+class _Trained:
+    """A user's learner as a `Predictor`, with a column for every class."""
 
-    model: Any
+    learner: Learner
     n_classes: int
 
     def __call__(self, Z: Array) -> Array:
-        if isinstance(self.model, Learner):
-            predicted = self.model.predict_newdata(Z)
-            if predicted.prob is None:
-                return predicted.response[:, None]
-            return np.asarray(predicted.prob[list(range(self.n_classes))])
-        if not self.n_classes:
-            return np.asarray(self.model.predict(Z)[:, None])
-        prob = np.zeros((len(Z), self.n_classes))
-        prob[:, self.model.classes_] = self.model.predict_proba(Z)[:, : len(self.model.classes_)]
-        return prob
+        predicted = self.learner.predict_newdata(Z)
+        if predicted.prob is None:
+            return predicted.response[:, None]
+        return np.asarray(predicted.prob[list(range(self.n_classes))])
 
 
 def boost(
@@ -113,7 +107,7 @@ def boost(
             random_state=seed,
         )
         known = test[np.isin(y[test], y[train])] if n_classes else test
-        return _Fitted(model.fit(Z[train], y[train], X_val=Z[known], y_val=y[known]), n_classes)
+        return Boosted(model.fit(Z[train], y[train], X_val=Z[known], y_val=y[known]), n_classes)
 
     enough = len(y) >= _FEWEST_FOR_BOOSTING and Z.shape[1]
     # Every fold needs two classes to train on and one to stop on.
@@ -130,5 +124,5 @@ def fit_learner(
     if units.max() + 1 < len(units):
         task.cbind({"unit": units}).set_col_roles("unit", "group")
     return cross_fit(
-        lambda train, _: _Fitted(learner.fitted(task, train, seed), n_classes), Z, folds
+        lambda train, _: _Trained(learner.fitted(task, train, seed), n_classes), Z, folds
     )

@@ -102,8 +102,16 @@ class Smoother:
 def _basis(
     Z: Array, columns: Array, curves: dict[int, Array], products: list[tuple[int, int]]
 ) -> Array:
-    hinges = [np.maximum(Z[:, j] - knots[:, None], 0) for j, knots in curves.items()]
-    return np.vstack([Z.T[columns], *hinges, *(Z[:, a] * Z[:, b] for a, b in products)]).T
+    start = len(columns)
+    basis = np.empty((start + sum(map(len, curves.values())) + len(products), len(Z)))
+    basis[:start] = Z.T[columns]
+    for j, knots in curves.items():
+        hinges = np.subtract(Z[:, j], knots[:, None], out=basis[start : start + len(knots)])
+        np.maximum(hinges, 0, out=hinges)
+        start += len(knots)
+    for row, (a, b) in zip(basis[start:], products, strict=True):
+        np.multiply(Z[:, a], Z[:, b], out=row)
+    return basis.T
 
 
 def _ridge(B: Array, Y: Array, folds: Array) -> tuple[Array, Array, Array]:

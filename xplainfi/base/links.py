@@ -1,0 +1,28 @@
+"""The links between a linear or tree model's raw outputs and its predictions."""
+
+import numpy as np
+from scipy.special import softmax
+
+from xplainfi.base.types import Array
+
+
+def apply_link(raw: Array, link: str) -> Array:
+    """Turn raw outputs, with the output first, into numbers or into probabilities by class.
+
+    A regressor with the logit link predicts the last of these.
+    """
+    with np.errstate(over="ignore"):
+        if link == "exp":
+            return np.asarray(np.exp(raw))
+        if link == "square":
+            return np.asarray(raw * np.abs(raw))
+        if link != "logit":
+            return raw
+        if len(raw) > 1:
+            return np.asarray(softmax(raw, axis=0))
+        prob = np.empty((2, *raw.shape[1:]), dtype=raw.dtype)
+        np.exp(np.negative(raw[0], out=prob[1]), out=prob[1])
+        prob[1] += 1
+        np.reciprocal(prob[1], out=prob[1])
+        np.subtract(1, prob[1], out=prob[0])
+        return prob

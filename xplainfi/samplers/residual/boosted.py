@@ -1,0 +1,47 @@
+"""Predicting with the sampler's boosted trees, which a chain of draws does for very many rows."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from xplainfi.base.links import apply_link
+from xplainfi.base.types import Array
+from xplainfi.trees.from_sklearn import read_hist_gradient_boosting
+
+#: From this many rows on, the tree kernel is worth loading: it is ten times as fast as the model.
+_MANY_ROWS = 8192
+_PROBE_ROWS = 64
+
+
+@frozen(eq=False)
+class Boosted:
+    """Histogram boosting as a `Predictor`, with a column for every class."""
+
+    model: Any
+    n_classes: int
+
+    def __call__(self, Z: Array) -> Array:
+        """Return the predictions by row and output."""
+        predicted = self._by_model(Z) if len(Z) < _MANY_ROWS else self._by_kernel(Z)
+        if not self.n_classes:
+            return predicted
+        prob = np.zeros((len(Z), self.n_classes))
+        prob[:, self.model.classes_] = predicted[:, : len(self.model.classes_)]
+        return prob
+
+    def _by_model(self, Z: Array) -> Array:
+        model = self.model
+        return np.asarray(model.predict_proba(Z) if self.n_classes else model.predict(Z)[:, None])
+
+    def _by_kernel(self, Z: Array) -> Array:
+        from xplainfi.trees.marginalise import predict_shallow
+
+        # Reading the trees relies on scikit-learn's internals, so the model has the last word.
+        with suppress(AttributeError, KeyError, ValueError):
+            ensemble = read_hist_gradient_boosting(self.model)
+            predicted = apply_link(predict_shallow(ensemble.trees, Z), ensemble.link).T
+            if np.allclose(predicted[:_PROBE_ROWS], self._by_model(Z[:_PROBE_ROWS]), 1e-9, 1e-12):
+                return predicted
+        return self._by_model(Z)
