@@ -93,10 +93,15 @@ def weight_argument(estimator: Any) -> str | None:
 
 
 def widest_layer(estimator: Any) -> int:
-    """Return the most values per row in a layer of scikit-learn's network; 1 for other models."""
-    last = flatten(estimator)[-1]
-    is_network = class_key(last).startswith("sklearn.MLP")
-    return max(weights.shape[1] for weights in last.coefs_) if is_network else 1
+    """Return the most units in a layer of scikit-learn's network, and 1 for any other model.
+
+    A network behind a `ColumnTransformer` counts as another, as that takes most of the time.
+    """
+    *steps, last = flatten(estimator)
+    behind = "sklearn.ColumnTransformer" in map(class_key, steps)
+    if behind or not class_key(last).startswith("sklearn.MLP"):
+        return 1
+    return int(max(weights.shape[1] for weights in last.coefs_))
 
 
 def reads_categories(estimator: Any) -> bool:
