@@ -1,9 +1,11 @@
 import io
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_limits
 
 from xplainfi import PFI, InputError, lrn, set_seed, sim_dgp_correlated, xplain_opt
 from xplainfi.base import parallel
@@ -86,3 +88,19 @@ def test_a_codec_gives_back_the_column_it_encoded(values, kind):
     assert column_type(column) == kind
     decoded = codec.decode(codec.encode(column))
     pd.testing.assert_series_equal(pd.Series(decoded, dtype=decoded.dtype), values)
+
+
+def test_one_thread_limits_the_pools_and_restores_them_but_only_in_the_main_thread():
+    def limits():
+        return [pool["num_threads"] for pool in parallel._thread_pools().info()]
+
+    def inside():
+        with parallel.one_thread():
+            return limits()
+
+    with threadpool_limits(2):
+        before = limits()
+        assert set(inside()) == {1}
+        assert limits() == before
+        with ThreadPoolExecutor() as pool:
+            assert pool.submit(inside).result() == pool.submit(limits).result()

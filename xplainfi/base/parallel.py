@@ -2,14 +2,18 @@
 
 import pickle
 import sys
+import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, TypeVar
 
 from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from xplainfi.base.errors import InputError
@@ -42,6 +46,18 @@ def threads_per_worker(n_jobs: int | None) -> int | None:
     """Return how many threads a model may use beside the other workers; None if it is alone."""
     workers = count_workers(n_jobs)
     return None if workers == 1 else max(1, cpu_count() // workers)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def one_thread(wanted: bool = True) -> AbstractContextManager[Any]:
+    """Keep BLAS and OpenMP to one thread, for many small steps that more would only slow down.
+
+    The limit holds for the whole process, so only the main thread sets it.
+    """
+    applies = wanted and threading.current_thread() is threading.main_thread()
+    return _thread_pools().limit(limits=1) if applies else nullcontext()
 
 
 def _with_shared_arguments(client: Any, jobs: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:

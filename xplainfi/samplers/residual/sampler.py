@@ -7,6 +7,7 @@ import numpy as np
 
 from xplainfi.base.columns import ENCODABLE
 from xplainfi.base.errors import InputError
+from xplainfi.base.parallel import one_thread
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.table import Draws
 from xplainfi.base.types import Array, Name, Names, RandomState, TaskType
@@ -21,6 +22,8 @@ from xplainfi.samplers.residual.inputs import Input, stack
 from xplainfi.samplers.residual.problem import Problem
 
 _FEWEST_ROWS = 8
+#: With fewer training cells than this, the fits are too small to gain from several threads.
+_CELLS_WORTH_THREADS = 2**21
 
 
 class ConditionalResidualSampler(ConditionalSampler):
@@ -93,9 +96,15 @@ class ConditionalResidualSampler(ConditionalSampler):
         return FeatureModel(problem, codecs[name].levels is not None, self.classifier, self.rows)
 
     def _draw(self, request: Request) -> Draws:
-        table, codecs = request.table, self.codecs
         if not request.given or len(self.rows) < _FEWEST_ROWS:
             return copy_from_cells(request, self.training)
+        built_in = self.learner is None and self.classifier is None
+        with one_thread(built_in and len(self.rows) * len(request.given) < _CELLS_WORTH_THREADS):
+            return self._draw_in_turn(request)
+
+    def _draw_in_turn(self, request: Request) -> Draws:
+        """Draw each feature given the conditioning columns and the features before it."""
+        table, codecs = request.table, self.codecs
         inputs = {
             name: self._inputs(name, table.codes(name, codecs[name])) for name in request.given
         }
