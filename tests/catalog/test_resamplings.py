@@ -15,6 +15,7 @@ from xplainfi import (
     rsmp,
     tsk,
 )
+from xplainfi.core.resampling import deal
 
 RANDOM = ["holdout", "subsampling", "cv", "repeated_cv", "bootstrap"]
 SPLITTERS = [sk.KFold(3, shuffle=True), sk.ShuffleSplit(3), sk.GroupKFold(3), sk.LeaveOneGroupOut()]
@@ -108,3 +109,15 @@ def test_errors():
         resample(task, "regr.lm", sk.GroupKFold(2))
     with pytest.raises(InputError, match="train_sets"):
         resample(task, "regr.lm", "custom")
+
+
+@given(st.integers(2, 40), st.integers(2, 6), st.booleans(), st.integers(0, 99))
+def test_dealing_keeps_units_whole_and_balances_folds_and_classes(n, count, stratified, seed):
+    rng = np.random.default_rng(seed)
+    units = rng.permutation(np.repeat(np.arange(n), rng.integers(1, 4, n)))
+    classes = rng.integers(3, size=n)[units] * stratified
+    folds = deal(units, count, rng, classes if stratified else None)
+    table = pd.DataFrame({"unit": units, "class": classes, "fold": folds}).drop_duplicates()
+    assert len(table) == n
+    for _, part in [(None, table), *table.groupby("class")]:
+        assert np.ptp(np.bincount(part["fold"], minlength=count)) <= 1

@@ -346,3 +346,24 @@ def test_settings_of_another_estimator_get_a_warning(task):
     assert (exact.compute().converged, exact.convergence()) == (None, None)
     with pytest.warns(XplainfiWarning, match="`check_interval` has no effect"):
         MarginalSAGE(task, "regr.lm", estimator="kernel").compute(check_interval=2)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("steepness", [1, 30, 3000])
+def test_logistic_regression_equals_the_black_box_however_steep(n_classes, steepness):
+    frames = (sim_dgp_correlated(150, random_state=seed).data() for seed in (0, 1))
+    model, task = fit_and_task(LogisticRegression(), *frames, n_classes)
+    model.coef_ *= steepness
+    for estimator in ("exact", "kernel"):
+        results = []
+        for fast in (True, False):
+            xplain_opt(fast_paths=fast)
+            sage = MarginalSAGE(task, model, None, "all_test", None, estimator, random_state=1)
+            results.append(sage.compute())
+        assert [result.evaluator for result in results] == ["linear", "black box"]
+        np.testing.assert_allclose(*map(values, results), rtol=0, atol=1e-10)
+
+
+def test_early_stopping_does_no_work_for_the_budget_that_it_leaves(task):
+    sage = MarginalSAGE(task, "regr.lm", n_permutations=10**9, early_stopping=True).compute()
+    assert sage.converged

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from xplainfi.engine.evaluators.design import Design
 
 _PROBE_ROWS = 32
 #: The sizes of the blocks of test rows without and with a link, and of reference rows.
-_ROWS, _PAIRED_ROWS, _REFERENCES = 2048, 256, 128
+_ROWS, _LINKED_ROWS, _REFERENCES = 2048, 256, 128
 
 
 class FastEvaluator:
@@ -98,29 +98,35 @@ class FastEvaluator:
         """Return the sums of `_raw_pairs` over the reference rows, without making that array."""
         raise NotImplementedError
 
+    @property
+    def _linked(self) -> bool:
+        """Whether there is a link, so that the mean must be taken after it."""
+        return self.link not in ("identity", "shares")
+
+    def _totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        """Return the sums of the predictions over the reference rows."""
+        if not self._linked:
+            return self._raw_totals(X, reference, absent, paired)
+        pairs = apply_link(self._raw_pairs(X, reference, absent, paired), self.link)
+        return np.asarray(pairs.sum(axis=-1, dtype=float))
+
     def marginalise(self, coalitions: Coalitions) -> Array:
         """Return the mean predictions, in blocks that fit in the cache."""
         X, reference = self.design.X, self.design.of(coalitions.reference)
         absent, paired = coalitions.absent[:, self.design.owners], coalitions.rows is not None
-        # Behind a link, the mean must be taken after it.
-        linked = self.link not in ("identity", "shares")
-        n_rows = max(64, _PAIRED_ROWS // len(self.raw_baseline) // 64 * 64) if linked else _ROWS
-        n_coalitions, blocks = 64 if paired or linked else len(absent), []
+        chunks = np.array_split(reference, -(-len(reference) // _REFERENCES))
+        n_rows, n_coalitions = _ROWS, 64 if paired or self._linked else len(absent)
+        if self._linked:
+            n_rows = max(64, _LINKED_ROWS // len(self.raw_baseline) // 64 * 64)
+        blocks = []
         for start in range(0, len(absent), n_coalitions):
-            some, parts = slice(start, start + n_coalitions), []
+            some = slice(start, start + n_coalitions)
             rows = X if coalitions.rows is None else X[coalitions.rows[some]]
-            for first in range(0, len(rows), n_rows):
-                total: Any = 0.0
-                for chunk in np.array_split(reference, -(-len(reference) // _REFERENCES)):
-                    arguments = rows[first : first + n_rows], chunk, absent[some], paired
-                    if linked:
-                        total += apply_link(self._raw_pairs(*arguments), self.link).sum(
-                            axis=-1, dtype=float
-                        )
-                    else:
-                        total += self._raw_totals(*arguments)
-                parts.append(total / len(reference))
-            blocks.append(np.concatenate(parts, axis=2))
+            totals = [
+                sum(self._totals(rows[i : i + n_rows], c, absent[some], paired) for c in chunks)
+                for i in range(0, len(rows), n_rows)
+            ]
+            blocks.append(np.concatenate(totals, axis=2) / len(reference))
         means, model = np.concatenate(blocks, axis=1), self.black_box.model
         check_finite(means)
         return means[-1, ..., None] if model.classes is None else model.arrange(means)

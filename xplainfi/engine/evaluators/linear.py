@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from xplainfi.base.links import apply_link
 from xplainfi.base.types import Array
 from xplainfi.core.estimator_facts import class_key
 from xplainfi.engine.evaluators.black_box import BlackBox
@@ -84,11 +85,33 @@ class LinearEvaluator(FastEvaluator):
             return np.asarray(np.einsum("kjc,cj->kc", products, marked)[..., None])
         return np.asarray(marked.astype(float) @ products)
 
-    def _raw_pairs(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+    def _halves(
+        self, X: Array, reference: Array, absent: Array, paired: bool
+    ) -> tuple[Array, Array]:
+        """Return what the test rows and what the reference rows add to the raw outputs."""
         present = self._parts(X, ~absent, paired) + self._intercepts[:, None, None]
-        return np.asarray(present[..., None] + self._parts(reference, absent, False)[:, :, None])
+        return present, self._parts(reference, absent, False)
+
+    def _raw_pairs(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        present, drawn = self._halves(X, reference, absent, paired)
+        return np.asarray(present[..., None] + drawn[:, :, None])
 
     def _raw_totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
-        present = self._parts(X, ~absent, paired) + self._intercepts[:, None, None]
-        drawn = self._parts(reference, absent, False).sum(axis=-1, keepdims=True)
-        return np.asarray(len(reference) * present + drawn)
+        present, drawn = self._halves(X, reference, absent, paired)
+        return np.asarray(len(reference) * present + drawn.sum(axis=-1, keepdims=True))
+
+    def _totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
+        if self.link == "logit":
+            # The softmax of a sum is the normalised product of its halves' softmaxes, so a pair
+            # needs no exponential. That holds in floating point unless a factor underflows.
+            own, drawn = map(_probabilities, self._halves(X, reference, absent, paired))
+            if min(own.min(), drawn.min()) > 1e-150:
+                shares = own.transpose(1, 2, 0) @ drawn.transpose(1, 0, 2)
+                np.reciprocal(shares, out=shares)
+                return np.asarray(own * (shares @ drawn.transpose(1, 2, 0)).transpose(2, 0, 1))
+        return super()._totals(X, reference, absent, paired)
+
+
+def _probabilities(raw: Array) -> Array:
+    """Return class probabilities from raw outputs, with even the smallest at full precision."""
+    return apply_link(raw if len(raw) > 1 else np.concatenate([0 * raw, raw]), "logit")

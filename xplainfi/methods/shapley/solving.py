@@ -92,9 +92,6 @@ class Solver:
                 break
         return Solution(history, costs, np.array([known[each] for each in anchors]), converged)
 
-    def _plan(self, setup: Setup, iteration: int) -> list[Coalition]:
-        return plan(self.estimator, *self._arguments(setup, iteration))
-
     def _replay(
         self, setup: Setup, iteration: int, planned: list[Coalition], values: list[Array]
     ) -> Solution:
@@ -104,7 +101,8 @@ class Solver:
 
     def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Solution]:
         """Evaluate coalitions as the estimator asks for them, until it has converged."""
-        game, most = FoldGame(self.game, fold), len(self._plan(fold.setup, fold.iteration))
+        game = FoldGame(self.game, fold)
+        most = self.estimator.cost(len(self.game.players), 1, self.budget)
 
         def evaluate(coalitions: list[Coalition]) -> list[Array]:
             return list(game.values(coalitions, lambda count: advance(count / most)))
@@ -122,7 +120,7 @@ class Solver:
             used = runs[0].outcomes[0][0].history[-1].used
             iterations, fixed = iterations[1:], evolve(self, budget=used, se_threshold=None)
         if iterations:
-            plans = {i: fixed._plan(setup, i) for i in iterations}
+            plans = {i: plan(self.estimator, *fixed._arguments(setup, i)) for i in iterations}
             done = run(setup, Marginalise(self.game, plans), n_jobs, label, iterations)
             solutions = [
                 [fixed._replay(setup, i, plans[i], values)]
