@@ -87,19 +87,19 @@ def cfi(sampler: Any, work: Workload, **others: Any) -> Row:
     return race(conditional(xp.CFI, sampler, work, n_repeats=50), **others)
 
 
-def bare_fits(work: Workload, subsets: int, folds: int) -> None:
-    """Fit and predict as LOCO does, with nothing around it."""
+def bare_fits(work: Workload, left_outs: list[Any], folds: int) -> None:
+    """Fit and predict without each of some sets of columns, with nothing around it."""
     X, y = work.X.to_numpy(), work.y.to_numpy()
     for fold in range(folds):
         test = np.arange(len(X)) % folds == fold
-        for left_out in ([], *range(subsets)):
+        for left_out in left_outs:
             kept = np.delete(X, left_out, axis=1)
             clone(work.model).fit(kept[~test], y[~test]).predict(kept[test])
 
 
 def loco(work: Workload, learner: Any, folds: int, **others: Any) -> Row:
     """Race LOCO on all rows against stated times, or else against its bare fits."""
-    others = others or {"its fits": partial(bare_fits, work, work.p, folds)}
+    others = others or {"its fits": partial(bare_fits, work, [[], *range(work.p)], folds)}
     return race(
         lambda: xp.LOCO(work.whole(), learner, None, folds).compute().importance(), **others
     )
@@ -110,7 +110,8 @@ def resampling(model: str) -> Row:
     work = workload(model)
     task, learner = work.whole(), clone(work.model)
     return race(
-        lambda: xp.resample(task, learner, 5).aggregate(), its_fits=partial(bare_fits, work, 0, 5)
+        lambda: xp.resample(task, learner, 5).aggregate(),
+        its_fits=partial(bare_fits, work, [[]], 5),
     )
 
 
@@ -157,6 +158,24 @@ def marginal(work: Workload, **arguments: Any) -> Row:
     method = xp.MarginalSAGE(work.task(), work.model, None, "all_test", **arguments).compute()
     copies = method.budget["n_rows"].item() / len(work.X_test)
     return race(lambda: method.compute().importance(), its_predict=work.predict_time(copies))
+
+
+def kernel(work: Workload) -> Row:
+    """Race the kernel estimator of marginal SAGE against sage's, each until it has converged."""
+    stopping = {"estimator": "kernel", "n_coalitions": 10**5, "early_stopping": True}
+    method = xp.MarginalSAGE(work.task(), work.model, None, "all_test", **stopping).compute()
+    theirs = partial(peers.sage_values, work, method.reference_data, kernel=True)
+    return race(lambda: method.compute().importance(), sage=theirs)
+
+
+def spvim(work: Workload) -> Row:
+    """Race exact SPVIM with its intervals against its bare fits."""
+    method = xp.SPVIM(work.whole(), clone(work.model), None, 2)
+    subsets = [[j for j in range(work.p) if k >> j & 1] for k in range(2**work.p - 1)]
+    return race(
+        lambda: method.compute().importance(ci_method="influence"),
+        its_fits=partial(bare_fits, work, subsets, 2),
+    )
 
 
 def drawn(kind: Any, sampler: Any, work: Workload, copies: int, **arguments: Any) -> Row:

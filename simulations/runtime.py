@@ -28,6 +28,7 @@ from simulations.races import (
     cfi,
     conditional,
     drawn,
+    kernel,
     loco,
     marginal,
     pfi,
@@ -35,6 +36,7 @@ from simulations.races import (
     resampling,
     row_test,
     sage,
+    spvim,
 )
 from simulations.runner import HERE, Study, grid, seconds
 from simulations.workloads import MODELS, Workload, workload
@@ -99,6 +101,9 @@ WIDE: dict[str, Callable[[], Row]] = {
         workload("xgboost", classes=2, mixed=True), 30, "classif.auc"
     ),
     "PFI, histogram boosting, 4 classes": lambda: pfi(workload("histogram", classes=4), 10),
+    "PFI, reference sampler, forest, 4 classes": lambda: drawn(
+        xp.PFI, xp.MarginalReferenceSampler, workload("forest", classes=4), 300
+    ),
     "PFI, network pipeline": lambda: pfi(workload("network", mixed=True), 30),
     "PFI, neighbours, 300 x 5": lambda: pfi(workload("neighbours", 300, 5), 30),
     "CFI, Gaussian, forest": lambda: cfi(xp.ConditionalGaussianSampler, workload("forest")),
@@ -118,19 +123,27 @@ WIDE: dict[str, Callable[[], Row]] = {
             ("kNN", xp.ConditionalKNNSampler),
         ]
     },
+    "CFI, default, LightGBM, 200,000 x 20": lambda: drawn(
+        xp.CFI, xp.ConditionalResidualSampler, workload("lightgbm", 200_000, 20, 2), 600
+    ),
     "RFI, Gaussian, LightGBM": lambda: drawn(
         xp.RFI, xp.ConditionalGaussianSampler, workload("lightgbm"), 270, conditioning_set="a"
     ),
     "Marginal SAGE, forest pipeline": lambda: marginal(workload("forest", mixed=True)),
     "Marginal SAGE, logistic, 4 classes": lambda: marginal(workload("linear", classes=4)),
+    "Marginal SAGE, logistic, 200,000 x 20": lambda: marginal(workload("linear", 200_000, 20, 2)),
     "Marginal SAGE, LightGBM, 5,000 x 100": lambda: marginal(workload("lightgbm", p=100)),
-    "Marginal SAGE, kernel, XGBoost": lambda: marginal(workload("xgboost"), estimator="kernel"),
+    "Marginal SAGE, kernel, XGBoost": lambda: kernel(workload("xgboost")),
     "Marginal SAGE, exact, forest, 300 x 5": lambda: marginal(
         workload("forest", 300, 5), estimator="exact"
     ),
     "Conditional SAGE, Gaussian, XGBoost, 300 x 5": lambda: drawn(
         xp.ConditionalSAGE, xp.ConditionalGaussianSampler, workload("xgboost", 300, 5), 2300
     ),
+    "Conditional SAGE, default, forest pipeline, 300 x 5": lambda: drawn(
+        xp.ConditionalSAGE, xp.ConditionalResidualSampler, workload("forest", 300, 5, 0, True), 2300
+    ),
+    "SPVIM, LightGBM, 5,000 x 5": lambda: spvim(workload("lightgbm", p=5)),
     "LOCO, linear, 200,000 x 20": lambda: loco(
         workload("linear", 200_000, 20), LinearRegression(), 2
     ),
