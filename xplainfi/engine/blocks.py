@@ -59,13 +59,13 @@ class RowBlock:
         return self._before[measure.id]
 
 
-def row_blocks(fold: Fold) -> list[RowBlock]:
+def row_blocks(fold: Fold, most_rows: int = _MOST_ROWS) -> list[RowBlock]:
     """Split a large test set at random, so that rows can be shuffled within their block."""
-    if (n := len(fold.test_rows)) <= _MOST_ROWS:
+    if (n := len(fold.test_rows)) <= most_rows:
         return [RowBlock(fold)]
     shuffled = stream(fold.setup.seed, "row blocks", fold.iteration).permutation(n)
     blocks, start = [], 0
-    for number, rows in enumerate(np.array_split(shuffled, -(-n // _MOST_ROWS))):
+    for number, rows in enumerate(np.array_split(shuffled, -(-n // most_rows))):
         blocks.append(RowBlock(fold, np.sort(rows), number, start))
         start += len(rows)
     return blocks

@@ -15,6 +15,8 @@ from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.resampling import deal, distinct, members
 from xplainfi.core.task import Task
+from xplainfi.engine.blocks import RowBlock
+from xplainfi.engine.evaluators.choice import Evaluator
 from xplainfi.engine.fold import Fold
 from xplainfi.samplers.request import Common, Request
 from xplainfi.samplers.sampler import FeatureSampler
@@ -51,7 +53,7 @@ class FoldSampler:
         self, sampler: FeatureSampler, refit: bool, fold: Fold, coupled: bool = False
     ) -> None:
         task, test = fold.setup.task, fold.test_rows
-        self._features, self._table, self._coupled = task.feature_names, fold.table, coupled
+        self._fold, self._table, self._coupled = fold, fold.table, coupled
         self._seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
         self._common: tuple[range | None, list[Common]] = None, []
         same_data = sampler.learns and task.backend.extends(sampler.task.backend)
@@ -76,14 +78,16 @@ class FoldSampler:
             for number in range(self._folds.max() + 1)
         ]
 
-    def part(self, rows: Array, table: Table, number: int) -> "FoldSampler":
-        """Return the sampler for a numbered block of the test rows, which `table` holds."""
-        twin = copy(self)
+    def for_block(self, block: RowBlock) -> tuple["FoldSampler", Evaluator]:
+        """Return the sampler for a block of the test rows, and the evaluator of the same rows."""
+        if not block.is_part:
+            return self, self._fold.evaluator
+        twin, evaluator = copy(self), self._fold.evaluator.part(block.rows)
         vars(twin).pop("_parts", None)
-        twin._table, twin._folds, twin._common = table, self._folds[rows], (None, [])
-        twin._row_ids = None if self._row_ids is None else self._row_ids[rows]
-        twin._seed = derive_seed(self._seed, "rows", number)
-        return twin
+        twin._table, twin._folds = evaluator.table, self._folds[block.rows]
+        twin._row_ids = None if self._row_ids is None else self._row_ids[block.rows]
+        twin._seed, twin._common = derive_seed(self._seed, "rows", block.number), (None, [])
+        return twin, evaluator
 
     @cached_property
     def _parts(self) -> list[_Part]:
@@ -105,7 +109,7 @@ class FoldSampler:
         """
         if given is None:
             drawn = set(features)
-            given = [name for name in self._features if name not in drawn]
+            given = [name for name in self._fold.setup.task.feature_names if name not in drawn]
         fixed = set(given)
         if not (features := [name for name in features if name not in fixed]):
             return Draws({}, np.zeros((len(block), len(self._table)), dtype=np.intp))

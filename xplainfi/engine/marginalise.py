@@ -11,7 +11,7 @@ from xplainfi.base.seeds import stream
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.truth import Output
-from xplainfi.engine.blocks import repeat_blocks
+from xplainfi.engine.blocks import repeat_blocks, row_blocks
 from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
@@ -19,7 +19,9 @@ from xplainfi.engine.run import Advance
 from xplainfi.samplers.sampler import FeatureSampler
 
 #: How many coalitions go together. Conditional ones share the drawing of their random numbers.
-_MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE = 128, 16
+_MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE = 128, 32
+#: Draws of many columns at once stay in the cache for about this many rows.
+_CONDITIONAL_ROWS = 2048
 _MOST_CELLS = 2**23
 #: Averaged probabilities this close to 0, 1 or each other differ only by rounding.
 _ROUNDING = 1e-13
@@ -74,18 +76,19 @@ class Game:
 
 
 class FoldGame:
-    """Evaluates coalitions on one iteration's test rows."""
+    """Evaluates coalitions on one iteration's test rows, and reports how many are done."""
 
-    def __init__(self, game: Game, fold: Fold) -> None:
-        self._game, self._fold = game, fold
+    def __init__(self, game: Game, fold: Fold, advance: Advance) -> None:
+        self._game, self._fold, self._advance = game, fold, advance
         self._position = {name: j for j, name in enumerate(fold.model.features)}
         if not isinstance(game.source, Table):
             self._sampler = FoldSampler(game.source, game.refit_sampler, fold, coupled=True)
+            self._blocks = row_blocks(fold, _CONDITIONAL_ROWS)
 
     def _names(self, coalition: Coalition) -> list[Name]:
         return [name for player in coalition.order for name in self._game.players[player]]
 
-    def values(self, coalitions: Sequence[Coalition], advance: Advance) -> Array:
+    def values(self, coalitions: Sequence[Coalition]) -> Array:
         """Return the scores, or the single rows' losses, by coalition and measure."""
         fold, marginal = self._fold, isinstance(self._game.source, Table)
         evaluate = self._marginal if marginal else self._conditional
@@ -102,7 +105,6 @@ class FoldGame:
                 output, rows = _as_output(means, fold.truth.n_classes > 0), _single_rows(some)
                 scores = fold.scores(output) if rows is None else self._losses(output, rows)
                 values[batch] = scores.T
-                advance(len(batch))
         return values
 
     def _describe(self, coalition: Coalition) -> str:
@@ -114,9 +116,10 @@ class FoldGame:
         for marks, coalition in zip(absent, coalitions, strict=True):
             marks[[self._position[n] for n in self._names(coalition) if n in self._position]] = True
         reference = cast(Table, self._game.source)
-        return self._fold.evaluator.marginalise(
-            Coalitions(absent, reference, _single_rows(coalitions))
-        )
+        asked = Coalitions(absent, reference, _single_rows(coalitions))
+        means = self._fold.evaluator.marginalise(asked)
+        self._advance(len(coalitions))
+        return means
 
     def _conditional(self, coalitions: list[Coalition]) -> Array:
         """Return the mean predictions over the sampler's draws, by coalition, row and output."""
@@ -125,11 +128,14 @@ class FoldGame:
         # Every coalition gets the same random numbers, so that most of their noise cancels.
         rngs = [stream(fold.setup.seed, "draws", fold.iteration) for _ in coalitions]
         totals = np.zeros((len(coalitions), *own.shape))
-        for block in repeat_blocks(n_samples, len(fold.table) * len(self._position)):
-            for total, names, rng in zip(totals, absent, rngs, strict=True):
-                if names:
-                    draws = self._sampler.draw(names, None, block, rng)
-                    total += fold.evaluator.replace([draws])[0].numbers.sum(axis=0)
+        for block in self._blocks:
+            sampler, evaluator = self._sampler.for_block(block)
+            for repeats in repeat_blocks(n_samples, len(block.rows) * len(self._position)):
+                for total, names, rng in zip(totals, absent, rngs, strict=True):
+                    if names:
+                        (output,) = evaluator.replace([sampler.draw(names, None, repeats, rng)])
+                        total[block.rows] += output.numbers.sum(axis=0)
+                    self._advance(len(repeats) * len(block.rows) / (n_samples * len(own)))
         totals /= n_samples
         totals[[not names for names in absent]] = own
         return totals
@@ -179,4 +185,4 @@ class Marginalise:
         """Return each requested coalition's value by measure."""
         plan = self.plans[fold.iteration]
         coalitions = [plan[i] for i in requests if i < len(plan)]
-        return list(FoldGame(self.game, fold).values(coalitions, advance))
+        return list(FoldGame(self.game, fold, advance).values(coalitions))

@@ -77,13 +77,11 @@ class Replace:
         return [tally.outcome() for tally in tallies]
 
     def _run_block(
-        self, fold: Fold, sampler: FoldSampler, units: list[_Unit], repeats: range, block: RowBlock
+        self, fold: Fold, whole: FoldSampler, units: list[_Unit], repeats: range, block: RowBlock
     ) -> Iterator[int]:
         """Draw, predict and tally one block, yielding the number of predictions as it goes."""
-        evaluator, cells = fold.evaluator, len(repeats) * len(block.rows)
-        if block.is_part:
-            evaluator = evaluator.part(block.rows)
-            sampler = sampler.part(block.rows, evaluator.table, block.number)
+        sampler, evaluator = whole.for_block(block)
+        cells = len(repeats) * len(block.rows)
         for batch in _disjoint_batches(units, evaluator.units_per_call(cells)):
             draws = [sampler.draw(unit.columns, self.given, repeats, unit.rng) for unit in batch]
             outputs = fold.together(

@@ -132,13 +132,18 @@ def run(
     shares = [part.tolist() for part in np.array_split(requests, min(workers, len(requests)))]
     trained: dict[int, Learner] = {}
     done: dict[int, list[_Done[T]]] = {i: [] for i in iterations}
-    with progress_bar(len(iterations) * len(requests), label) as bar:
+    total = len(iterations) * len(requests)
+    with progress_bar(total, label) as bar:
+
+        def advance(amount: float) -> None:
+            bar.update(min(amount, total - bar.n))  # Fractions can add up to a little more.
+
         if shared and not setup.learner.is_trained:
             trained |= zip(
                 shared, run_jobs(_train, [(setup, i) for i in shared], n_jobs), strict=True
             )
         jobs = [
-            (setup, intervention, i, trained.get(i), part, bar.update if here else _ignore)
+            (setup, intervention, i, trained.get(i), part, advance if here else _ignore)
             for i in iterations
             for part in (shares if i in shared else [requests])
         ]

@@ -1,6 +1,6 @@
 """Running an estimator on a game in every iteration, with early stopping in the first."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from attrs import evolve, frozen
@@ -68,7 +68,7 @@ class Solver:
         return n_test * (self.game.n_samples if n_absent else 1)
 
     def _solve(
-        self, setup: Setup, iteration: int, evaluate: Callable[[list[Coalition]], Sequence[Array]]
+        self, setup: Setup, iteration: int, evaluate: Callable[[list[Coalition]], Iterable[Array]]
     ) -> Solution:
         known: dict[Coalition, Array] = {}
         arguments = self._arguments(setup, iteration)
@@ -101,13 +101,9 @@ class Solver:
 
     def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Solution]:
         """Evaluate coalitions as the estimator asks for them, until it has converged."""
-        game = FoldGame(self.game, fold)
         most = self.estimator.cost(len(self.game.players), 1, self.budget)
-
-        def evaluate(coalitions: list[Coalition]) -> list[Array]:
-            return list(game.values(coalitions, lambda count: advance(count / most)))
-
-        return [self._solve(fold.setup, fold.iteration, evaluate)]
+        game = FoldGame(self.game, fold, lambda count: advance(count / most))
+        return [self._solve(fold.setup, fold.iteration, game.values)]
 
     def solve_all(self, setup: Setup, n_jobs: int | None, label: str) -> Run[Solution]:
         """Return a run with one solution per iteration.
