@@ -1,5 +1,6 @@
 """Predicting with the sampler's boosted trees, which a chain of draws does for very many rows."""
 
+import sys
 from contextlib import suppress
 from typing import Any
 
@@ -10,8 +11,10 @@ from xplainfi.base.links import apply_link
 from xplainfi.base.types import Array
 from xplainfi.trees.from_sklearn import read_hist_gradient_boosting
 
-#: From this many rows on, the tree kernel is worth loading: it is ten times as fast as the model.
+#: From this many rows on, the tree kernel is up to ten times as fast as the model.
 _MANY_ROWS = 8192
+#: Only a job with this many cells in one call is worth waiting for the kernel to compile.
+_CELLS_WORTH_LOADING = 2**19
 _PROBE_ROWS = 64
 
 
@@ -24,7 +27,8 @@ class Boosted:
 
     def __call__(self, Z: Array) -> Array:
         """Return the predictions by row and output."""
-        predicted = self._by_model(Z) if len(Z) < _MANY_ROWS else self._by_kernel(Z)
+        at_hand = "xplainfi.trees.marginalise" in sys.modules or Z.size >= _CELLS_WORTH_LOADING
+        predicted = self._by_kernel(Z) if at_hand and len(Z) >= _MANY_ROWS else self._by_model(Z)
         if not self.n_classes:
             return predicted
         prob = np.zeros((len(Z), self.n_classes))
