@@ -22,7 +22,6 @@ from sklearn.preprocessing import StandardScaler
 
 import xplainfi as xp
 from simulations.runner import Study, grid, seconds
-from xplainfi.trees.nodes import COLUMN_SHIFT
 
 TOP = (5, 10, 25, 50, 100)
 BALANCED = {"class_weight": "balanced"}
@@ -125,8 +124,7 @@ def sparse(max_features: str, n_trees: int, seed: int) -> dict[str, float]:
     forest = xp.ConditionalInferenceForestClassifier(
         n_estimators=n_trees, max_features=max_features, random_state=seed
     )
-    rules = forest.fit(X, y).ensemble_.trees.nodes["rule"]
-    used = (rules[rules > 0] >> COLUMN_SHIFT) - 1
+    used = forest.fit(X, y).ensemble_.trees.split_columns
     return {
         "splits on informative features (%)": 100 * (used < 2).mean(),
         "importance of informative features (%)": 100 * forest.feature_importances_[:2].sum(),

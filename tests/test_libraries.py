@@ -145,14 +145,15 @@ def test_regression_on_the_logit_scale(model):
 
 
 @pytest.mark.parametrize(
-    "model",
+    ("model", "reason"),
     [
-        XGBClassifier(objective="binary:logitraw", **FEW),
-        LGBMClassifier(pred_early_stop=True, verbose=-1, **FEW),
+        (XGBClassifier(objective="binary:logitraw", **FEW), "become classes"),
+        (LGBMClassifier(pred_early_stop=True, verbose=-1, **FEW), "pred_early_stop"),
     ],
     ids=["xgboost", "lightgbm"],
 )
-def test_classifiers_with_their_own_decision_rule_stay_black_boxes(model):
-    xplain_opt(fast_paths=True)
+def test_classifiers_with_their_own_decision_rule_stay_black_boxes(model, reason, capsys):
+    xplain_opt(fast_paths=True, debug=True)
     method = PFI(as_task_classif(X, CLASSES), model.fit(X, CLASSES), "classif.ce", "all_test")
     assert method.compute().evaluator == "black box"
+    assert reason in capsys.readouterr().err  # The probe alone would catch them only by chance.

@@ -47,7 +47,7 @@ class Setup:
     averages : bool
         Whether they average predictions, so that a classifier need give only probabilities.
     n_predictions : int
-        How many rows they predict in all.
+        How many perturbed rows they predict in all, which decides on the evaluator.
     batch_size, store_models, store_rows, fast_paths, debug
         The arguments and options of these names.
     """

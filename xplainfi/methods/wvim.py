@@ -145,7 +145,6 @@ class WVIM(ComparisonMethod):
         n_predictions = self._count_test_rows() * len(design) * values["n_repeats"]
         setup = self._setup(
             features=self.task.feature_names if self.direction == "leave-out" else [],
-            n_predictions=n_predictions,
             batch_size=values["batch_size"],
             store_models=store_models,
             store_rows=self._stores_rows(store_rows, n_predictions),

@@ -56,6 +56,12 @@ class Trees(NamedTuple):
         """The dtype that the model rounds its input to."""
         return np.dtype(self.nodes["threshold"].dtype)
 
+    @property
+    def split_columns(self) -> Array:
+        """The column of every split."""
+        rules = self.nodes["rule"]
+        return np.asarray((rules[rules > 0] >> COLUMN_SHIFT).astype(np.intp) - 1)
+
 
 @frozen(eq=False)
 class Reading:

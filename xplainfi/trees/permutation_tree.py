@@ -103,8 +103,8 @@ def _grow_some(
         start, end, depth, size, parent = stack[n_waiting]
         node = n_nodes
         own = rows[start:end]
-        n_nodes = n_nodes + 1
-        effort = effort + (end - start) * size
+        n_nodes += 1
+        effort += (end - start) * size
         if parent >= 0:
             splits[parent, 2] = node
         target = _target(y, own, settings.n_classes, values[node])
