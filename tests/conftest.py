@@ -7,6 +7,7 @@ from threadpoolctl import threadpool_limits
 from xplainfi import set_seed, xplain_opt
 
 matplotlib.use("Agg")
+pytest.register_assert_rewrite("tests.support")
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 

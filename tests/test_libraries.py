@@ -98,22 +98,10 @@ def test_a_scorer_gets_the_first_predictions_that_it_lists():
 
 
 @pytest.mark.parametrize(
-    ("measure", "cause"),
-    [
-        (metrics.hinge_loss, "decision values"),
-        (
-            metrics.make_scorer(
-                metrics.hinge_loss, response_method=("decision_function", "predict_proba")
-            ),
-            "decision_function",
-        ),
-        (lambda model, X, y: model.score(X, y), "scores an estimator"),
-        (metrics.check_scoring(Ridge()), "scores an estimator"),
-    ],
-    ids=range(4),
+    "measure", [lambda model, X, y: model.score(X, y), metrics.check_scoring(Ridge())], ids=range(2)
 )
-def test_measures_that_need_more_than_predictions_are_refused(measure, cause):
-    with pytest.raises(InputError, match=cause):
+def test_measures_that_need_more_than_predictions_are_refused(measure):
+    with pytest.raises(InputError, match="scores an estimator"):
         as_measure(measure)
 
 

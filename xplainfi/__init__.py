@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 # First, because scipy takes 0.3 s longer to load from deep within nested imports.
 import sklearn.base  # noqa: F401
 
+import xplainfi.adapters  # noqa: F401  (registers the other libraries)
 from xplainfi.base.errors import InputError, ModelError, NotComputedError, XplainfiWarning
 from xplainfi.base.options import xplain_opt
 from xplainfi.base.params import ParamSet

@@ -80,7 +80,8 @@ def test_data_and_models_are_sent_once_per_worker(client, tmp_path):
 
 def test_a_worker_that_is_killed_changes_nothing(client, tmp_path):
     task = xp.tgen("peak", d=6).generate(3000)
-    expected = xp.LOCO(task, LinearRegression(), None, 5, random_state=1).compute().scores()
+    harmless = Watched(str(tmp_path), os.getpid())
+    expected = xp.LOCO(task, harmless, None, 5, random_state=1).compute().scores()
     loco = xp.LOCO(task, Watched(str(tmp_path), os.getpid(), deadly=True), None, 5, random_state=1)
     with joblib.parallel_config(backend="dask"):
         found = loco.compute().scores()

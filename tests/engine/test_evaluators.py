@@ -19,7 +19,7 @@ from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVR, LinearSVC
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from xgboost import XGBClassifier, XGBRegressor, XGBRFRegressor
 
@@ -60,6 +60,8 @@ LINEAR = [
     lm.LinearRegression(),
     lm.Lasso(0.05),
     lm.PoissonRegressor(),
+    lm.TweedieRegressor(link="identity"),
+    lm.TweedieRegressor(power=1.5),
     lm.LogisticRegression(max_iter=500),
     lm.RidgeClassifier(),
     LinearSVC(),
@@ -238,7 +240,7 @@ class Shifted(lm.LinearRegression):
         Shifted(),
         make_pipeline(PCA(), lm.Ridge()),
         make_pipeline(pre.FunctionTransformer(lambda X: X.assign(a=X["a"] * X["b"])), lm.Ridge()),
-        lm.TweedieRegressor(link="identity"),
+        SVR(),
         LGBMRegressor(linear_tree=True, **LIGHT),
         XGBRegressor(booster="gblinear"),
     ],

@@ -200,7 +200,9 @@ def test_free_text_that_the_pipeline_encodes(name):
 @pytest.mark.parametrize("name", METHODS)
 def test_a_pipeline_that_needs_polars(name):
     frame = clean_frame(False).drop(columns="day")
-    head = make_column_transformer((OneHotEncoder(), ["colour", "word"]), remainder="passthrough")
+    head = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), ["colour", "word"]), remainder="passthrough"
+    )
     doubled = FunctionTransformer(lambda X: X.with_columns(pl.col("real") * 2))
     pipeline, table = make_pipeline(doubled, head, LinearRegression()), pl.from_pandas(frame)
     plain, resampling = make_pipeline(head, LinearRegression()), None
@@ -278,7 +280,7 @@ def test_models_that_are_not_scikit_learns(name):
 
 class Fragile(LinearRegression):
     def predict(self, X):
-        return super().predict(X) if "x3" in X else np.full(len(X), np.nan)
+        return super().predict(X) if X["x3"].nunique() > 1 else np.full(len(X), np.nan)
 
 
 def test_a_failing_model_is_reported_with_its_feature_and_iteration():

@@ -200,7 +200,7 @@ def test_the_budget_reports_what_was_evaluated(task, capsys):
         100,
         100,
         16,
-        sum(rows),
+        sum(rows) - rows[1],  # The second call is the probe for neighbouring rows.
         False,
     ]
     assert sage.convergence_history["budget"].unique().tolist() == [30, 60, 90, 100]
@@ -295,7 +295,7 @@ def test_spvim_fits_each_subset_once_and_counts_its_sampling_error(task):
 
     class Counting(Ridge):
         def fit(self, X, y):
-            fitted.append(tuple(X.columns))
+            fitted.append(tuple(X.columns[X.nunique() > 1]))
             return super().fit(X, y)
 
     SPVIM(task, Counting(), n_permutations=60).compute()

@@ -65,6 +65,12 @@ def observed_levels(values: Column) -> pd.Index:
     return categorical.categories[np.unique(categorical.codes[categorical.codes >= 0])]
 
 
+def sort_labels(labels: pd.Index) -> pd.Index:
+    """Sort class labels as scikit-learn does, and by their text if they are of several kinds."""
+    mixed = labels.inferred_type.startswith("mixed")
+    return labels.sort_values(key=(lambda each: each.map(str)) if mixed else None)
+
+
 def level_codes(values: Column, levels: pd.Index) -> Array:
     """Return each value's position among the levels, and NaN if it is missing or not there."""
     if isinstance(values.dtype, pd.CategoricalDtype):
@@ -143,7 +149,8 @@ class Codec:
             return as_floats(values)
         if self.dtype.kind == "m":
             return as_floats(pd.to_timedelta(values) / _DAY)
-        return as_floats((pd.to_datetime(values, utc=True).tz_localize(None) - _EPOCH) / _DAY)
+        times = pd.DatetimeIndex(pd.to_datetime(values, utc=True))
+        return as_floats((times.tz_localize(None) - _EPOCH) / _DAY)
 
     def decode(self, codes: Array) -> Column:
         """Return floats as a column of the original dtype, rounded where it needs that."""

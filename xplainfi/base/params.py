@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Mapping, MutableMapping
 from copy import copy
 from functools import cache
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from attrs import frozen
 
 from xplainfi.base.errors import InputError, listing, unknown
+
+T = TypeVar("T")
 
 
 @frozen
@@ -200,6 +202,19 @@ class ParamSet:
         return f"<ParamSet>\n{table.to_string(index=False)}" if rows else "<ParamSet: empty>"
 
 
+def copy_with_containers(original: T) -> T:
+    """Return a shallow copy of an object that has its own lists and dicts, also nested ones."""
+
+    def own(value: Any) -> Any:
+        if type(value) is dict:
+            return {key: own(item) for key, item in value.items()}
+        return list(value) if type(value) is list else value
+
+    twin = copy(original)
+    vars(twin).update(own(vars(original)))
+    return twin
+
+
 class Parameterised:
     """An object whose only part that changes in place is its `param_set`."""
 
@@ -207,6 +222,6 @@ class Parameterised:
 
     def clone(self, deep: bool = True) -> Self:
         """Return a copy that can be changed without affecting this one, whatever `deep` is."""
-        twin = copy(self)
+        twin = copy_with_containers(self)
         twin.param_set = self.param_set.clone()
         return twin

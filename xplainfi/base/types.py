@@ -15,5 +15,3 @@ Names: TypeAlias = Hashable | Iterable[Hashable]
 Column: TypeAlias = Any
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 TaskType: TypeAlias = Literal["regr", "classif"]
-#: The library whose tables a model expects.
-Container: TypeAlias = Literal["pandas", "numpy", "polars"]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
-from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, ParamSet
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array
@@ -55,17 +54,6 @@ class Fit:
         classes = self.data.codes if self.classifies else None
         fold = deal(self.data.units, count, stream(self.data.seed, "inner folds"), classes)
         return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
-
-    def validation_split(self, share: float) -> tuple[Array, Array]:
-        """Set a share of the rows aside for early stopping; every class stays in training."""
-        units, rng = self.data.units, stream(self.data.seed, "validation")
-        deck = rng.permutation(units.max() + 1)
-        aside = np.isin(units, deck[: max(1, round(share * len(deck)))])
-        if self.classifies:
-            aside &= ~np.isin(units, units[np.unique(self.data.codes, return_index=True)[1]])
-        if aside.all() or not aside.any():
-            raise InputError(f"`validate`={share} leaves no rows to train or to validate on.")
-        return np.flatnonzero(~aside), np.flatnonzero(aside)
 
 
 @frozen

@@ -15,6 +15,8 @@ def _load(key: str, kind: type[Task], label: str, dtypes: dict[str, Any]) -> Tas
     with (files("xplainfi.catalog") / "data" / f"{key}.csv.gz").open("rb") as file:
         frame = pd.read_csv(file, compression="gzip", dtype=dtypes)
     task = kind(key, frame, frame.columns[0], label=label)
+    if key == "sonar":
+        task.positive = "M"  # type: ignore[attr-defined]
     return task.set_col_roles("model", roles="name") if key == "mtcars" else task
 
 

@@ -67,7 +67,8 @@ class AutoTuner(Learner):
             f"{learner.label}, tuned",
         )
         self.predict_type, self.use_weights = learner.predict_type, learner.use_weights
-        self.random_state = learner.random_state
+        self.random_state, self.frozen_because = learner.random_state, learner.frozen_because
+        self.gives_decisions = learner.gives_decisions
         self.tuner, self.resampling, self.measure = tuner, as_resampling(resampling), measure
         self._limits = {k: v for item in terminators for k, v in item.param_set.in_force().items()}
         if tuner.id == "random_search" and not self._limits:
@@ -81,7 +82,9 @@ class AutoTuner(Learner):
         self._outcome: tuple[Learner, pd.DataFrame, int] | None = None
 
     def _measure_for(self, task: Task) -> Measure:
-        measures = as_measures(self.measure, task.outcomes(task.row_ids), self.predict_type)
+        measures = as_measures(
+            self.measure, task.outcomes(task.row_ids), self.output_kinds(), self.predict_types
+        )
         if len(measures) > 1 or measures[0].minimize is None:
             raise InputError("Tuning needs one `measure`, which is minimised or maximised.")
         return measures[0]

@@ -4,9 +4,6 @@ from typing import Any
 
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import TaskType
-from xplainfi.core.estimator_facts import can
-from xplainfi.core.estimator_learner import EstimatorLearner
-from xplainfi.core.function_learner import FunctionLearner
 from xplainfi.core.learner import Learner
 from xplainfi.core.registry import mlr_learners
 
@@ -19,10 +16,11 @@ def as_learner(x: Any, *, task_type: TaskType | None = None, **values: Any) -> L
     Parameters
     ----------
     x : Learner, str, estimator or callable
-        An estimator or pipeline may be fitted or not; it is copied. A function, a native XGBoost
-        or LightGBM booster or a statsmodels result counts as fitted. A function gets a table of
-        the features and returns numbers, class labels, the probability of the positive class, or
-        a column of probabilities per class (labelled, or in sorted order of the classes).
+        An estimator or pipeline may be fitted or not; it is copied. A function, a native booster
+        of XGBoost, LightGBM or CatBoost, or a statsmodels result counts as fitted. A function
+        gets a table of the features and returns numbers, class labels, the probability of the
+        positive class, or a column of probabilities per class (labelled, or in sorted order of
+        the classes).
     task_type : {"regr", "classif"}, optional
         Restricts a learner that does not say which tasks it is for.
     **values
@@ -37,18 +35,16 @@ def as_learner(x: Any, *, task_type: TaskType | None = None, **values: Any) -> L
     >>> as_learner(lambda X: 37 - 5 * X["wt"]).is_trained
     True
     """
-    learner: Learner
+    learner: Learner | None
     if isinstance(x, str):
         learner = mlr_learners.get(x)
     elif isinstance(x, Learner):
         learner = x.clone()
     elif isinstance(x, type):
         raise InputError(f"`learner` is the class {x.__name__}; pass an instance: {x.__name__}().")
-    elif hasattr(x, "fit") and can(x, "predict") and not _is_foreign_fit(x):
-        learner = EstimatorLearner(x)
-    elif hasattr(x, "predict") or callable(x):
-        learner = FunctionLearner(x, task_type)
     else:
+        learner = mlr_learners.adapt(x)
+    if learner is None:
         raise InputError(
             "`learner` must be a Learner, a key such as 'regr.ranger', an estimator with a predict "
             f"method or a prediction function; got {type(x).__name__}."
@@ -58,9 +54,3 @@ def as_learner(x: Any, *, task_type: TaskType | None = None, **values: Any) -> L
             raise InputError(f"`task_type` is {task_type!r}, but {learner.id!r} is not; drop it.")
         learner.task_type = task_type
     return learner.configure(**values)
-
-
-def _is_foreign_fit(x: Any) -> bool:
-    """Say whether an object's `fit` follows other conventions than scikit-learn's."""
-    library = type(x).__module__.partition(".")[0]
-    return library in ("statsmodels", "keras", "tensorflow")

@@ -1,5 +1,6 @@
 """The data behind a task, shared by its clones and never changed."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from hashlib import blake2b
 from typing import Any
@@ -7,21 +8,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from xplainfi.base.columns import column_type
+from xplainfi.base.columns import column_type, column_values
 from xplainfi.base.table import Table
-from xplainfi.base.types import Name
+from xplainfi.base.types import Array, Column, Name
 
-_FINGERPRINT_ROWS = 64
-_FINGERPRINT_COLUMNS = 8
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+def _cell_hashes(values: Column) -> Array:
+    series = pd.Series(values, dtype=values.dtype, copy=False)
+    hashable = series.map(repr) if series.dtype == object else series
+    return np.asarray(pd.util.hash_pandas_object(hashable, index=False))
 
 
 def hash_frame(frame: pd.DataFrame, *more: object) -> str:
     """Return a short digest of a frame's values and of the text of anything else."""
     digest = blake2b(repr(more).encode(), digest_size=8)
     for _, series in frame.items():
-        hashable = series.map(repr) if series.dtype == object else series
-        digest.update(pd.util.hash_pandas_object(hashable, index=False).to_numpy().tobytes())
+        digest.update(_cell_hashes(column_values(series)).tobytes())
     return digest.hexdigest()
+
+
+def share_rows(known: Array, other: Array) -> bool:
+    """Say whether two sets of rows, given by their `row_hashes`, overlap by more than chance.
+
+    A new row equals a known one about as often as a known row equals another (Good 1953).
+    """
+    by_chance = pd.Series(known).duplicated(keep=False).mean()
+    found = pd.Series(other).isin(known).mean()
+    return bool(found > 2 * by_chance + 0.1) or np.array_equal(known, other)
 
 
 class Backend(Table):
@@ -31,22 +46,32 @@ class Backend(Table):
     ----------
     frame : DataFrame
         Counts its rows from 0.
+    index : Index, optional
+        The index of the user's frame.
     origin : Backend, optional
         The backend that this one extends with rows or columns, so that row ids mean the same.
     """
 
-    def __init__(self, frame: pd.DataFrame, origin: "Backend | None" = None) -> None:
+    def __init__(
+        self, frame: pd.DataFrame, index: pd.Index | None = None, origin: "Backend | None" = None
+    ) -> None:
         super().__init__(frame)
+        self.index = frame.index if index is None else index
         self._types: dict[Name, str] = {}
         if origin is not None:
             self.fingerprint = origin.fingerprint
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Backend, (self.frame,), {"fingerprint": self.fingerprint}
+        return Backend, (self.frame, self.index), {"fingerprint": self.fingerprint}
 
-    def extends(self, other: "Backend") -> bool:
-        """Say whether another backend's row ids mean the same rows here."""
-        return self.fingerprint == other.fingerprint and len(self) >= len(other)
+    def has_rows_of(self, other: "Backend") -> bool:
+        """Say whether row ids mean the same rows here and in another backend."""
+        return self is other or self.fingerprint == other.fingerprint
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the index says more than where rows stood: it has a name, or is no integer."""
+        return self.index.dtype.kind not in "iu" or self.index.name is not None
 
     def type_of(self, name: Name) -> str:
         """Return a column's type."""
@@ -60,11 +85,19 @@ class Backend(Table):
         counts = self.frame.isna().to_numpy().sum(axis=0)
         return {self.frame.columns[j]: int(counts[j]) for j in np.flatnonzero(counts)}
 
+    def row_hashes(self, names: Iterable[Name], rows: Array) -> Array:
+        """Return numbers that are equal for rows with the same values in some columns."""
+        hashes = np.zeros(len(rows), dtype=np.uint64)
+        for name in names:
+            hashes = hashes * _ODD_MULTIPLIER + _cell_hashes(self[name].take(rows))
+        return hashes
+
     @cached_property
     def fingerprint(self) -> str:
-        """Identifies the data from a sample of its cells, to tell whose row ids are meant."""
-        rows = np.linspace(0, len(self) - 1, _FINGERPRINT_ROWS).astype(int)
-        names = sorted(self.frame.columns, key=str)[:_FINGERPRINT_COLUMNS]
-        cells = [np.asarray(self[name].take(rows)) for name in names]
-        content = [part.tolist() if part.dtype == object else part.tobytes() for part in cells]
-        return hash_frame(pd.DataFrame(), len(self), content)
+        """A digest of every cell, which tells whose row ids are meant."""
+        digest = blake2b(digest_size=16)
+        for name in sorted(self.position, key=str):
+            values = self[name]
+            plain = isinstance(values, np.ndarray) and values.dtype != object
+            digest.update((values if plain else _cell_hashes(values)).tobytes())
+        return digest.hexdigest()

@@ -29,7 +29,10 @@ _FIELDS = ("id", "label", "predict_type", "use_weights", "random_state")
 
 @frozen(eq=False)
 class Trained:
-    """What `Learner.train` leaves behind: the model, and where it came from."""
+    """What training leaves behind: the model, and where it came from.
+
+    `row_hashes` lets the training rows be found in other data. Only `Learner.train` keeps them.
+    """
 
     model: Model
     fingerprint: str
@@ -37,6 +40,7 @@ class Trained:
     target: Name
     outcomes: Truth
     seconds: float
+    row_hashes: Array | None = None
 
 
 class Learner(Parameterised, Described):
@@ -68,8 +72,10 @@ class Learner(Parameterised, Described):
     array([29.3, 29.6])
     """
 
-    #: Whether training gives a new model; a frozen estimator or a function would ignore it.
-    refittable = True
+    #: Why training would not give a new model, as for a function; None if it would.
+    frozen_because: str | None = None
+    #: Whether its models have a `decision_function`, which some of scikit-learn's scorers take.
+    gives_decisions = False
 
     def __init__(
         self,
@@ -146,10 +152,11 @@ class Learner(Parameterised, Described):
     def check(self, task: Task) -> None:
         """Raise an error unless the learner can be trained on a task."""
         self._check_task_type(task)
-        if not self.refittable:
+        if self.frozen_because is not None:
             raise InputError(
-                f"`learner` {self.id!r} can only predict, but has to be trained here. Pass an "
-                "estimator that can be fitted, or use a method that does not refit, such as PFI."
+                f"`learner` {self.id!r} can only predict, because {self.frozen_because}, but it "
+                "has to be trained here. Pass an estimator that can be fitted from scratch. Or "
+                'pass it fitted to a method that does not refit, with resampling="all_test".'
             )
         n_classes = task.n_classes
         if n_classes > 2 and "multiclass" not in self.properties:
@@ -193,6 +200,9 @@ class Learner(Parameterised, Described):
         if not len(rows):
             raise InputError("`row_ids` is empty; a learner needs rows to train on.")
         vars(self).update(vars(self.fitted(task, rows.copy(), draw_seed(self.random_state))))
+        state = self._trained()
+        hashes = task.backend.row_hashes([state.target, *state.model.features], rows)
+        self.state = evolve(state, row_hashes=hashes)
         return self
 
     def fitted(
@@ -226,17 +236,20 @@ class Learner(Parameterised, Described):
     def model_for(self, task: Task) -> Model:
         """Return the model as it applies to a task's features and classes."""
         self._check_task_type(task)
-        return self._trained().model.for_data(task.feature_dtypes, task.classes)
+        return self._trained().model.for_data(task.feature_dtypes, task.classes, task.container)
 
     def output_kinds(self) -> set[str]:
         """Return what a `Prediction` of this learner holds."""
-        return {"response", self.predict_type}
+        kinds = {"response", self.predict_type}
+        return kinds | {"decision"} if self.gives_decisions else kinds
 
     def predict(self, task: Task, row_ids: Any = None) -> Prediction:
         """Predict some rows of a task, by default all."""
         task = copy_of_task(task)
         model, rows = self.model_for(task), task.check_rows(row_ids, "row_ids").copy()
-        output = model.predict(task.table(rows, model.features).frame, self.output_kinds())
+        frame = task.table(rows, model.features).frame
+        frame.index = task.backend.index[rows] if model.takes_index else pd.RangeIndex(len(rows))
+        output = model.predict(frame, self.output_kinds())
         return Prediction(rows, evolve(task.outcomes(rows), classes=model.classes), output)
 
     def predict_newdata(self, newdata: Any, task: Task | None = None) -> Prediction:
@@ -249,14 +262,14 @@ class Learner(Parameterised, Described):
         task : Task, optional
             Tells a model that was fitted elsewhere the names of the features and the target.
         """
-        frame, _ = read_frame(newdata, "newdata")
+        frame, container = read_frame(newdata, "newdata")
         if task is None:
             state = self._trained()
             model, target, outcomes = state.model, state.target, state.outcomes
         else:
             model = self.model_for(task) if self.state is None else self.state.model
             target, outcomes = task.target_names[0], task.outcomes(task.row_ids[:0])
-        model = model.for_data(frame.dtypes.to_dict(), outcomes.classes)
+        model = model.for_data(frame.dtypes.to_dict(), outcomes.classes, container)
         values = np.zeros(len(frame))
         if known := target in frame.columns:
             column = column_values(frame[target])
@@ -267,7 +280,9 @@ class Learner(Parameterised, Described):
             known = not np.isnan(values).any()
         if model.classes is not None:
             values = np.nan_to_num(values).astype(np.intp)
-        truth = Truth(values, model.classes, None, outcomes.positive_chosen)
+        truth = evolve(outcomes, values=values, classes=model.classes, weights=None)
+        if model.takes_index and isinstance(newdata, pd.DataFrame):
+            frame.index = newdata.index
         output = model.predict(frame, self.output_kinds())
         return Prediction(np.arange(len(frame)), truth, output, known)
 

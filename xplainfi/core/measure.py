@@ -1,16 +1,17 @@
 """Measure: how predictions are scored, for many repeats at once."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
+from attrs import evolve
 
 from xplainfi.base.checks import check_choice
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, Parameterised, ParamSet
 from xplainfi.base.types import Array, TaskType
-from xplainfi.core.truth import Output, Truth
+from xplainfi.core.truth import OUTPUT_KINDS, Output, Truth
 
 
 class Measure(Parameterised, Described):
@@ -41,8 +42,8 @@ class Measure(Parameterised, Described):
         Whether smaller is better; None if neither direction is.
     range : tuple of float
         The possible scores.
-    predict_type : {"response", "prob"}
-        The predictions it needs.
+    predict_type : {"response", "prob", "decision"}
+        The predictions it needs. Decision values have the shape of probabilities.
     properties : list of str
         Any of "weights" (`score` honours ``truth.weights``), "twoclass" (needs two classes) and
         "positive" (depends on which is positive). "obs_loss" is added if there is a `loss`.
@@ -84,7 +85,7 @@ class Measure(Parameterised, Described):
         self.task_type = task_type
         self.minimize = minimize
         self.range = range
-        self.predict_type = check_choice("predict_type", predict_type, ("response", "prob"))
+        self.predict_type = check_choice("predict_type", predict_type, OUTPUT_KINDS)
         implied = ["obs_loss"] * (loss is not None) + ["weights"] * (score is None)
         self.properties = sorted({*properties, *implied})
         self.aggregator = aggregator
@@ -95,6 +96,12 @@ class Measure(Parameterised, Described):
         self._score = score
         self._pooled = pooled
         self._linearised = loss if score is None else linearised
+
+    @property
+    def hooks(self) -> dict[str, Callable[..., Array]]:
+        """The functions that the measure has, by the names of the constructor's arguments."""
+        names = ("loss", "score", "linearised", "pooled")
+        return {name: hook for name in names if (hook := getattr(self, f"_{name}")) is not None}
 
     @property
     def is_mean_loss(self) -> bool:
@@ -141,10 +148,13 @@ class Measure(Parameterised, Described):
                 'use_weights="ignore" on it.'
             )
 
+    def choose_input(self, available: Collection[str]) -> None:
+        """Set `predict_type` to a kind of output at hand, if the measure takes several."""
+
     def view(self, truth: Truth) -> Truth:
         """Return the outcomes as this measure sees them: without weights, if it ignores them."""
         if self.use_weights == "ignore" and truth.weights is not None:
-            return Truth(truth.values, truth.classes, None, truth.positive_chosen)
+            return evolve(truth, weights=None)
         return truth
 
     def scores(self, truth: Truth, output: Output) -> Array:
@@ -179,6 +189,8 @@ class Measure(Parameterised, Described):
 
     def _call(self, hook: Callable[..., Array], truth: Truth, output: Output) -> Array:
         if self.predict_type not in output.kinds:
+            if self.predict_type == "decision":
+                raise self.no_decisions_error()
             raise InputError(
                 f"The measure {self.id!r} needs probabilities. Give the learner "
                 'predict_type="prob" before it predicts.'
@@ -186,6 +198,13 @@ class Measure(Parameterised, Described):
         with np.errstate(divide="ignore", invalid="ignore"):
             values = hook(truth, output[self.predict_type], **self.param_set.in_force())
         return np.asarray(values, dtype=float)
+
+    def no_decisions_error(self) -> InputError:
+        """Return the error for a measure of decision values, where there are none."""
+        return InputError(
+            f"The measure {self.id!r} needs the values of a `decision_function`, which this model "
+            "does not give, and SAGE does not average. Use a measure of probabilities or classes."
+        )
 
     def score(self, prediction: Any) -> float:
         """Return the score of a `Prediction`."""

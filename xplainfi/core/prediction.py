@@ -13,7 +13,7 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array
 from xplainfi.core.as_measure import as_measures
 from xplainfi.core.measure import Measure
-from xplainfi.core.truth import Output, Truth
+from xplainfi.core.truth import DecisionRule, Output, Truth
 
 
 def one_or_many(asked: Any, values: dict[str, float]) -> Any:
@@ -40,11 +40,24 @@ class Prediction(Described):
     1
     """
 
-    def __init__(self, row_ids: Array, outcomes: Truth, output: Output, known: bool = True) -> None:
+    def __init__(
+        self,
+        row_ids: Array,
+        outcomes: Truth,
+        output: Output,
+        known: bool = True,
+        rule: DecisionRule | None = None,
+    ) -> None:
         self.row_ids = row_ids
         self.outcomes = outcomes
         self.output = output
+        self.rule = rule
         self._known = known
+
+    @property
+    def complete_output(self) -> Output:
+        """The output, with the classes that the model would give if they were not predicted."""
+        return self.output.with_response(self.rule)
 
     @classmethod
     def join(cls, parts: Sequence["Prediction"]) -> "Prediction":
@@ -56,7 +69,7 @@ class Prediction(Described):
             values=np.concatenate([part.outcomes.values for part in parts]),
             weights=np.concatenate(weights) if weights else None,
         )
-        output = Output.join([part.output for part in parts], axis=1)
+        output = Output.join([part.complete_output for part in parts], axis=1)
         return cls(np.concatenate([part.row_ids for part in parts]), outcomes, output)
 
     @property
@@ -70,7 +83,7 @@ class Prediction(Described):
         return self.outcomes.labelled(self._response()).copy()
 
     def _response(self) -> Array:
-        return np.asarray(self.output.with_response()["response"][0])
+        return np.asarray(self.complete_output["response"][0])
 
     @property
     def prob(self) -> pd.DataFrame | None:
@@ -95,17 +108,17 @@ class Prediction(Described):
         """Resolve measures for these predictions; None gives the default."""
         if not self._known:
             raise InputError("The new data had no target column, so there is nothing to score.")
-        return as_measures(measures, self.outcomes, self.output.kinds[-1])
+        return as_measures(measures, self.outcomes, self.output.kinds, ["response"])
 
     def score(self, measures: Any = None) -> Any:
         """Return the score: a number for one measure, a series by id for a list of them."""
-        output = self.output.with_response()
+        output = self.complete_output
         scores = {m.id: float(m.scores(self.outcomes, output)[0]) for m in self.measures(measures)}
         return one_or_many(measures, scores)
 
     def obs_loss(self, measures: Any = None) -> pd.DataFrame:
         """Return the predictions with a column of row-wise losses per measure."""
-        output = self.output.with_response()
+        output = self.complete_output
         losses = {m.id: m.losses(self.outcomes, output)[0] for m in self.measures(measures)}
         return self.to_frame().assign(**losses)
 
@@ -137,7 +150,7 @@ class Prediction(Described):
             response = (prob / np.maximum(limits, np.finfo(float).tiny)).argmax(axis=-1)
         else:
             response = (prob[..., 0] < threshold).astype(np.intp)
-        self.output = Output(response, prob)
+        self.output = evolve(self.output, response=response)
         return self
 
     def to_frame(self) -> pd.DataFrame:

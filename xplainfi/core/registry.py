@@ -34,6 +34,8 @@ class Registry(Generic[T]):
         self._kind = kind
         self._columns = columns
         self._factories: dict[str, Callable[..., T]] = {}
+        #: Functions that turn another library's object into one of ours, or else return None.
+        self.adapters: list[Callable[..., T | None]] = []
 
     def add(self, key: str, factory: Callable[..., T]) -> None:
         """Register a class or function that builds the object from keyword arguments."""
@@ -51,6 +53,11 @@ class Registry(Generic[T]):
     def get(self, key: str, /, **values: Any) -> T:
         """Build the object that a key stands for."""
         return self._factories[self._known(key)](**values)
+
+    def adapt(self, x: Any, /, **settings: Any) -> T | None:
+        """Return what the first adapter that knows another library's object makes of it."""
+        made = (adapter(x, **settings) for adapter in self.adapters)
+        return next((each for each in made if each is not None), None)
 
     def keys(self) -> list[str]:
         """Return all keys, sorted."""

@@ -81,7 +81,7 @@ class ResampleResult(Described):
             (
                 measure,
                 np.concatenate(
-                    [measure.scores(p.outcomes, p.output.with_response()) for p in predictions]
+                    [measure.scores(p.outcomes, p.complete_output) for p in predictions]
                 ),
             )
             for measure in predictions[0].measures(measures)

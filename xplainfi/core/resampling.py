@@ -139,6 +139,24 @@ class Resampling(Parameterised, Described):
         row_ids, (_, test) = self._at(i)
         return np.asarray(row_ids[test])
 
+    @property
+    def tests_on_training_rows(self) -> bool:
+        """Whether some split has a row on both sides."""
+        splits = self._fixed().splits
+        return any(train is not None and np.isin(test, train).any() for train, test in splits)
+
+    @property
+    def repeats_training_rows(self) -> bool:
+        """Whether some training set has a row several times, as in the bootstrap."""
+        splits = self._fixed().splits
+        return any(train is not None and len(distinct(train)) < len(train) for train, _ in splits)
+
+    @property
+    def tests_rows_equally_often(self) -> bool:
+        """Whether the test sets are folds, as in cross-validation, rather than random draws."""
+        times = np.bincount(np.concatenate([test for _, test in self._fixed().splits]))
+        return bool(np.ptp(times[times > 0]) == 0)
+
     def __len__(self) -> int:
         return len(self._fixed().splits)
 
@@ -166,9 +184,11 @@ class Resampling(Parameterised, Described):
             if training and not (task.nrow - len(test) if train is None else len(train)):
                 raise InputError(
                     f"`resampling` {self.id!r} has an empty training set in iteration {i}, and the "
-                    'learner has to be trained. Use a resampling such as "holdout" or "cv".'
+                    'learner has to be trained. Use a resampling such as "holdout" or "cv". If '
+                    "the model is fitted but does not show it, pass its `predict` method."
                 )
-            if groups is not None and self.id != "insample":
+            in_sample = train is not None and np.array_equal(distinct(train), distinct(test))
+            if groups is not None and not in_sample:
                 trained = np.delete(groups, test) if train is None else groups[train]
                 if np.isin(groups[test], trained).any():
                     raise InputError(

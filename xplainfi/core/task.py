@@ -32,7 +32,7 @@ class Task(Described):
     id : str
         A short name.
     backend : DataFrame
-        A pandas or polars frame with the features and the target.
+        A pandas, polars or Arrow table with the features and the target.
     target : column label
         The column to predict.
     label : str, optional
@@ -67,9 +67,9 @@ class Task(Described):
         self._roles["target"] = targets
         self._roles["feature"] = [name for name in columns if name != targets[0]]
         self._classes: pd.Index | None = None
-        self._positive_chosen = True
+        self._positive_chosen, self._positive_stated = True, False
         self._rows = np.arange(len(frame))
-        self._adopt(Backend(frame))
+        self._adopt(Backend(frame, backend.index if isinstance(backend, pd.DataFrame) else None))
 
     def _adopt(self, backend: Backend) -> None:
         """Check new data and make it the task's."""
@@ -169,10 +169,7 @@ class Task(Described):
             cols = self.target_names + self.feature_names
         names = check_names("cols", cols, self.backend.frame.columns, "column")
         ids = self.check_rows(rows, "rows")
-        if ordered and self._roles["order"]:
-            keys = self.table(ids, self._roles["order"]).frame
-            ids = keys.sort_values(self._roles["order"], kind="stable").index.to_numpy()
-        return self.table(ids, names).frame
+        return self.table(ids[self.in_order(ids)] if ordered else ids, names).frame
 
     def head(self, n: int = 6) -> pd.DataFrame:
         """Return the first rows."""
@@ -229,7 +226,8 @@ class Task(Described):
             Replaces the columns' roles, so they stop being features unless "feature" is listed.
             "stratum": resample within each combination of values. "group": keep rows with one
             value on one side of every split. "weights_learner", "weights_measure": weights for
-            fitting and for scoring. "name" and "order" label and sort rows.
+            fitting and for scoring. "order": the time, by which time-series splits and
+            ``data(ordered=True)`` sort the rows. "name": labels them.
         add_to, remove_from : str or list of str, optional
             Roles to add or to take away, keeping the others.
         """
@@ -286,7 +284,7 @@ class Task(Described):
 
     def cbind(self, data: Any) -> Self:
         """Add features, or overwrite columns, from a table with one row per row in use."""
-        added, _ = read_frame(data, "data")
+        added, container = read_frame(data, "data")
         if len(added) != self.nrow:
             raise InputError(f"`data` must have the task's {self.nrow} rows, got {len(added)}.")
         frame = self.backend.frame.copy(deep=False)
@@ -295,7 +293,8 @@ class Task(Described):
             # Rows out of use repeat the first value, so that the column keeps its dtype.
             filled = series if name in new else pd.concat([series, frame[name].drop(self._rows)])
             frame[name] = filled.reindex(frame.index, fill_value=series.iloc[0])
-        self._adopt(Backend(frame, self.backend))
+        self._adopt(Backend(frame, self.backend.index, self.backend))
+        self.container = self.container.with_columns(container)
         self._roles = {**self._roles, "feature": self.feature_names + new}
         return self
 
@@ -312,7 +311,9 @@ class Task(Described):
             if isinstance(dtype, pd.CategoricalDtype):
                 levels = dtype.categories.union(frame[name].dropna().unique(), sort=False)
                 frame[name] = pd.Categorical(frame[name], levels, dtype.ordered)
-        self._adopt(Backend(frame, self.backend))
+        labelled = self.backend.has_labels and isinstance(data, pd.DataFrame)
+        index = self.backend.index.append(data.index) if labelled else None
+        self._adopt(Backend(frame, index, self.backend))
         self._rows = np.concatenate([self._rows, np.arange(len(old), len(frame))])
         return self
 
@@ -352,7 +353,13 @@ class Task(Described):
     def outcomes(self, rows: Array) -> Truth:
         """Return the target of checked rows, as measures need it."""
         weights = self.weights("weights_measure", rows)
-        return Truth(self._outcomes[rows], self._classes, weights, self._positive_chosen)
+        positive = self._positive_chosen, self._positive_stated
+        return Truth(self._outcomes[rows], self._classes, weights, *positive)
+
+    def in_order(self, rows: Array) -> Array:
+        """Return the positions that sort checked rows by the columns with the role "order"."""
+        keys = self.table(rows, self._roles["order"]).frame.reset_index(drop=True)
+        return np.asarray(keys.sort_values(self._roles["order"], kind="stable").index)
 
     def weights(self, role: str, rows: Array) -> Array | None:
         """Return the weights that checked rows have in a role, if a column has that role."""

@@ -7,8 +7,8 @@ import pandas as pd
 
 from xplainfi.base.columns import NUMBERS, as_floats, level_codes, observed_levels
 from xplainfi.base.errors import InputError, unknown
-from xplainfi.base.frames import read_column, read_frame
-from xplainfi.base.types import Array, Container, Name
+from xplainfi.base.frames import Container, read_column, read_frame
+from xplainfi.base.types import Array, Name
 from xplainfi.core.backend import Backend
 from xplainfi.core.registry import mlr_tasks
 from xplainfi.core.task import Task
@@ -113,7 +113,7 @@ class TaskClassif(Task):
             raise InputError(f"In `positive`: {unknown('class', label, names)}")
         if label != names[0]:
             self._classes, self._outcomes = pd.Index(names[::-1]), 1 - self._outcomes
-        self._positive_chosen = True
+        self._positive_chosen = self._positive_stated = True
 
     @property
     def negative(self) -> Any:
@@ -127,6 +127,8 @@ class TaskClassif(Task):
 def _with_target(x: Any, target: Any) -> tuple[pd.DataFrame, Name, Container]:
     """Return the data with its target as a column, whether that came as a name or as values."""
     frame, container = read_frame(x, "x")
+    if isinstance(x, pd.DataFrame):
+        frame.index = x.index
     if isinstance(target, list) and target and all(name in frame.columns for name in target):
         if len(target) != len(frame):
             return frame, tuple(target), container
@@ -144,6 +146,7 @@ def _with_target(x: Any, target: Any) -> tuple[pd.DataFrame, Name, Container]:
         )
     if isinstance(x, pd.DataFrame) and isinstance(target, pd.Series):
         _check_same_order(x.index, target.index)
+    values.index = frame.index
     name: Any = "y" if values.name is None else values.name
     if name in frame.columns and frame[name].equals(values):
         return frame, name, container
@@ -167,7 +170,7 @@ def as_task_regr(x: Any, target: Any, id: str = "data", label: str | None = None
     Parameters
     ----------
     x : DataFrame or ndarray of shape (n_rows, n_columns)
-        A pandas or polars frame, or an array, whose columns are then named x0, x1, ...
+        A pandas, polars or Arrow table, or an array, whose columns are then named x0, x1, ...
     target : column label or array-like of shape (n_rows,)
         The target's name in `x`, or its values.
     id, label : str, optional
@@ -194,7 +197,7 @@ def as_task_classif(
     Parameters
     ----------
     x : DataFrame or ndarray of shape (n_rows, n_columns)
-        A pandas or polars frame, or an array, whose columns are then named x0, x1, ...
+        A pandas, polars or Arrow table, or an array, whose columns are then named x0, x1, ...
     target : column label or array-like of shape (n_rows,)
         The target's name in `x`, or its values.
     id, label : str, optional

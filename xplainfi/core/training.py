@@ -1,17 +1,19 @@
 """The rows, columns and seed that one fit gets."""
 
-from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from attrs import frozen
 
+from xplainfi.base.columns import sort_labels
+from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array, Name
-from xplainfi.core.as_resampling import split_units
 from xplainfi.core.task import Task
+
+#: The share of the training rows that early stopping sets aside, unless one is given.
+VALIDATION_SHARE = 0.2
 
 
 @frozen(eq=False)
@@ -49,9 +51,7 @@ class TrainingSet:
         truth = self.task.outcomes(self.rows)
         if truth.classes is None:
             return None
-        present = truth.classes[np.flatnonzero(np.bincount(truth.values))]
-        mixed = present.dtype == object
-        return present.sort_values(key=(lambda labels: labels.map(str)) if mixed else None)
+        return sort_labels(truth.classes[np.flatnonzero(np.bincount(truth.values))])
 
     @cached_property
     def codes(self) -> Array:
@@ -64,9 +64,12 @@ class TrainingSet:
     @cached_property
     def y(self) -> Array:
         """The target with its own labels, or as `codes` if scikit-learn cannot take those."""
-        labels = np.array([] if self.labels is None else self.labels.tolist())
-        usable = self.labels is not None and self.labels.dtype != object
-        return labels[self.codes] if usable and labels.dtype.kind in "iubU" else self.codes
+        if self.labels is None:
+            return self.codes
+        kind = self.labels.inferred_type
+        whole = kind == "floating" and (self.labels % 1 == 0).all()
+        usable = whole or kind in ("integer", "boolean", "string")
+        return np.array(self.labels.tolist())[self.codes] if usable else self.codes
 
     @cached_property
     def units(self) -> Array:
@@ -78,6 +81,21 @@ class TrainingSet:
         """Whether some unit has several rows."""
         return bool(self.units.max() + 1 < len(self.units))
 
-    def splits(self, splitter: Any) -> Sequence[tuple[Array, Array]]:
-        """Split the rows by a scikit-learn splitter, keeping each unit on one side."""
-        return split_units(splitter, self.codes, self.units, stream(self.seed, "inner splits"))
+    def validation_split(self, share: float) -> tuple[Array, Array]:
+        """Return the positions to train on, and those set aside for early stopping."""
+        classes = None if self.labels is None else self.codes
+        return set_aside(share, self.units, classes, self.seed)
+
+
+def set_aside(share: float, units: Array, classes: Array | None, seed: int) -> tuple[Array, Array]:
+    """Split off a share of the units for early stopping; every class stays in training."""
+    deck = stream(seed, "validation").permutation(units.max() + 1)
+    aside = np.isin(units, deck[: max(1, round(share * len(deck)))])
+    if classes is not None:
+        aside &= ~np.isin(units, units[np.unique(classes, return_index=True)[1]])
+    if aside.all() or not aside.any():
+        raise InputError(
+            f"Setting the share {share} aside for early stopping leaves no rows to train or to "
+            "validate on. Use more rows, another `validate`, or no early stopping."
+        )
+    return np.flatnonzero(~aside), np.flatnonzero(aside)

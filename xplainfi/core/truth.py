@@ -9,6 +9,8 @@ from attrs import evolve, frozen
 
 from xplainfi.base.types import Array
 
+OUTPUT_KINDS = ("response", "prob", "decision")
+
 
 @frozen(eq=False)
 class Truth:
@@ -24,12 +26,15 @@ class Truth:
         The weights for scoring.
     positive_chosen : bool
         Whether the first class is known to be the positive one, rather than merely first.
+    positive_stated : bool
+        Whether the user said so, rather than a default.
     """
 
     values: Array
     classes: pd.Index | None = None
     weights: Array | None = None
     positive_chosen: bool = True
+    positive_stated: bool = False
 
     def __len__(self) -> int:
         return len(self.values)
@@ -66,6 +71,32 @@ class Truth:
 
 
 @frozen(eq=False)
+class DecisionRule:
+    """How probabilities, or decision values, become a class.
+
+    Attributes
+    ----------
+    order : ndarray
+        The positions of the model's classes. The largest value wins, and of equal ones the first.
+    threshold : pair of int and float, or None
+        Instead, one of two classes, by its place in `order`, wins from this probability on.
+    """
+
+    order: Array
+    threshold: tuple[int, float] | None = None
+
+    def __call__(self, values: Array, rounding: float = 0.0) -> Array:
+        """Return the class for values with the class last; those within `rounding` are equal."""
+        own = values[..., self.order]
+        if self.threshold is not None:
+            place, least = self.threshold
+            return np.asarray(self.order[np.where(own[..., place] >= least, place, 1 - place)])
+        if rounding:
+            own = own >= own.max(axis=-1, keepdims=True) - rounding
+        return np.asarray(self.order[own.argmax(axis=-1)])
+
+
+@frozen(eq=False)
 class Output:
     """A model's predictions for the same rows in several repeats.
 
@@ -75,27 +106,26 @@ class Output:
         Numbers, or positions among the classes.
     prob : ndarray of shape (n_repeats, n_rows, n_classes) or None
         Class probabilities.
+    decision : ndarray of shape (n_repeats, n_rows, n_classes) or None
+        The values of a classifier's `decision_function`.
     """
 
     response: Array | None = None
     prob: Array | None = None
+    decision: Array | None = None
 
     @classmethod
     def join(cls, parts: Sequence["Output"], axis: int = 0) -> "Output":
         """Put outputs together, by repeats (axis 0) or by rows (axis 1)."""
         if len(parts) == 1:
             return parts[0]
-        return cls(
-            **{
-                kind: np.concatenate([part[kind] for part in parts], axis=axis)
-                for kind in parts[0].kinds
-            }
-        )
+        kinds = [kind for kind in OUTPUT_KINDS if all(kind in part.kinds for part in parts)]
+        return cls(**{k: np.concatenate([part[k] for part in parts], axis=axis) for k in kinds})
 
     @property
     def kinds(self) -> list[str]:
-        """Which of "response" and "prob" are there."""
-        return [kind for kind in ("response", "prob") if getattr(self, kind) is not None]
+        """Which of `OUTPUT_KINDS` are there."""
+        return [kind for kind in OUTPUT_KINDS if getattr(self, kind) is not None]
 
     @property
     def n_repeats(self) -> int:
@@ -120,11 +150,12 @@ class Output:
         for kind in self.kinds:
             self[kind][...] = source[kind]
 
-    def with_response(self) -> "Output":
-        """Add the first most probable class, if there are only probabilities."""
-        return (
-            self if self.response is not None else Output(self["prob"].argmax(axis=-1), self.prob)
-        )
+    def with_response(self, rule: DecisionRule | None = None) -> "Output":
+        """Add the class if it is not there: by a rule, or the first with the largest value."""
+        if self.response is not None:
+            return self
+        values = self[self.kinds[0]]
+        return evolve(self, response=values.argmax(axis=-1) if rule is None else rule(values))
 
     def part(self, repeats: slice = slice(None), rows: slice | Array = slice(None)) -> "Output":
         """Return some repeats and rows; a view, if `rows` is a slice."""

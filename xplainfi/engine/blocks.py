@@ -61,7 +61,7 @@ class RowBlock:
 
 def row_blocks(fold: Fold, most_rows: int = _MOST_ROWS) -> list[RowBlock]:
     """Split a large test set at random, so that rows can be shuffled within their block."""
-    if (n := len(fold.test_rows)) <= most_rows:
+    if (n := len(fold.test_rows)) <= most_rows or fold.evaluator.reads_neighbours:
         return [RowBlock(fold)]
     shuffled = stream(fold.setup.seed, "row blocks", fold.iteration).permutation(n)
     blocks, start = [], 0

@@ -1,6 +1,6 @@
 """One resampling iteration: its model, its test rows, and the scoring of predictions for them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from attrs import evolve, frozen
 
-from xplainfi.base.errors import ModelError
+from xplainfi.base.errors import InputError, ModelError
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.learner import Learner
@@ -19,8 +19,10 @@ from xplainfi.core.resample import learner_seed
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.truth import Output, Truth
+from xplainfi.engine.class_checks import check_class_order, own_threshold_error
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.choice import Evaluator, choose_evaluator
+from xplainfi.engine.evaluators.whole_table import check_unbroken, probe
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -84,6 +86,8 @@ class Fold:
 
     def __init__(self, setup: Setup, iteration: int, learner: Learner | None = None) -> None:
         self.setup, self.iteration = setup, iteration
+        #: Whether a model of this iteration has been found to read other rows than its own.
+        self.reads_neighbours = False
         self.train_rows = setup.resampling.train_set(iteration)
         self.test_rows = setup.resampling.test_set(iteration)
         if learner is None and not setup.learner.is_trained:
@@ -129,19 +133,42 @@ class Fold:
         """The test rows."""
         return self.setup.task.table(self.test_rows, self.setup.columns)
 
-    def black_box(self, learner: Learner) -> BlackBox:
-        """Return the evaluator that calls a trained learner's model on the test rows."""
+    def _black_box(self, learner: Learner, kinds: Collection[str] = ()) -> BlackBox:
+        """Return the evaluator that calls a trained learner's model for what the measures need."""
         model = learner.model_for(self.setup.task)
-        kinds = {measure.predict_type for measure in self.setup.measures}
+        needed = {measure.predict_type for measure in self.setup.measures}
         if self.setup.averages:
-            kinds = {learner.predict_type}
+            needed = {learner.predict_type}
         elif model.response_from_prob:
-            kinds.add(learner.predict_type)
-        return BlackBox(model, self.table, kinds, self.setup.batch_size)
+            needed.add(learner.predict_type)
+        return BlackBox(model, self.table, needed | set(kinds), self.setup.batch_size)
+
+    def _probed(self, box: BlackBox) -> BlackBox:
+        """Return the evaluator that a model needs, by whether it reads the index or other rows."""
+        task = self.setup.task
+        box = probe(box, task.backend.index[self.test_rows])
+        if box.reads_neighbours:
+            self.reads_neighbours = True
+            if self.setup.averages:
+                raise InputError(
+                    "The model's prediction for a row depends on other rows, so the features of "
+                    "a single row cannot be averaged out. Use PFI, or compute such features "
+                    "before making the task."
+                )
+            if not task.col_roles["group"]:
+                check_unbroken(box)
+        return box
+
+    def predict_with(self, learner: Learner) -> Output:
+        """Return another trained learner's predictions for the test rows, classes included."""
+        # It is not asked for them if the iteration's own model has shown that its rule holds.
+        shown = self.setup.features and "response" not in self.evaluator.kinds
+        box = self._probed(self._black_box(learner, () if shown else ["response"]))
+        return box.baseline.with_response(box.model.rule)
 
     @cached_property
     def _own_black_box(self) -> BlackBox:
-        return self.black_box(self.learner)
+        return self._black_box(self.learner)
 
     @property
     def model(self) -> Model:
@@ -150,12 +177,28 @@ class Fold:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        """The fastest way to predict perturbed test rows with this iteration's model."""
-        setup = self.setup
-        if setup.refits or setup.fast_paths is False:
-            return self._own_black_box
-        n_rows = setup.n_predictions if setup.fast_paths == "auto" else None
-        return choose_evaluator(self._own_black_box, n_rows, setup.debug)
+        """The fastest way to get this iteration's model's own predictions for perturbed rows."""
+        setup, box = self.setup, self._own_black_box
+        if not setup.refits and setup.fast_paths is not False:
+            n_rows = setup.n_predictions if setup.fast_paths == "auto" else None
+            if (fast := choose_evaluator(box, n_rows, setup.debug)) is not None:
+                return fast
+        with self.blame("Predicting the test rows"):
+            return self._with_own_classes(self._probed(box))
+
+    def _with_own_classes(self, box: BlackBox) -> BlackBox:
+        """Ask for the classes too, unless the model's `rule` gives them for every test row."""
+        if "response" in box.kinds or box.model.response_from_prob:
+            return box
+        own = box.predicting({"response"}).baseline["response"]
+        if (own == box.baseline.with_response(box.model.rule)["response"]).all():
+            return box
+        if not self.setup.averages:
+            return box.predicting({"response", *box.kinds})
+        if any(measure.predict_type == "response" for measure in self.setup.measures):
+            raise own_threshold_error()
+        box.baseline = evolve(box.baseline, response=own)
+        return box
 
     @cached_property
     def truth(self) -> Truth:
@@ -166,10 +209,13 @@ class Fold:
     @cached_property
     def baseline(self) -> Output:
         """The predictions for the test rows as they are."""
+        evaluator = self.evaluator
         with self.blame("Predicting the test rows"):
-            output = self.evaluator.baseline
-        # Averaged probabilities decide their class this way, so the baseline's must too.
-        return output.with_response() if self.setup.averages else output
+            output = evaluator.baseline
+        check_class_order(self.model, output, self.truth)
+        # SAGE and refit methods keep the classes beside the probabilities.
+        complete = self.setup.averages or self.setup.refits
+        return output.with_response(self.model.rule) if complete else output
 
     def score(self, measure: Measure, output: Output) -> Array:
         """Return the score of each repeat, taking a few at a time so as to need little memory."""

@@ -13,6 +13,7 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
+from xplainfi.core.backend import share_rows
 from xplainfi.core.resampling import deal, distinct, members
 from xplainfi.core.task import Task
 from xplainfi.engine.blocks import RowBlock
@@ -31,11 +32,21 @@ class _Part:
     row_ids: Array | None
 
 
+def _learns_from_rows_of(sampler: FeatureSampler, task: Task) -> bool:
+    """Say whether a sampler has some of a task's rows: by their ids, or else by their values."""
+    own = sampler.task.backend
+    if task.backend.has_rows_of(own):
+        return bool(np.isin(sampler.rows, task.row_ids).any())
+    names = [name for name in task.feature_names if name in own.position]
+    theirs, ours = own.row_hashes(names, sampler.rows), task.backend.row_hashes(names, task.row_ids)
+    return share_rows(theirs, ours) or share_rows(ours, theirs)
+
+
 class FoldSampler:
     """Draws for the test rows of a fold.
 
     A copy of the sampler learns from the training rows. If there are none, or they overlap the
-    test rows, it is cross-fitted over the test rows. A sampler of another task is used as it is.
+    test rows, it is cross-fitted over the test rows. A sampler of other rows is used as it is.
 
     Parameters
     ----------
@@ -56,10 +67,11 @@ class FoldSampler:
         self._fold, self._table, self._coupled = fold, fold.table, coupled
         self._seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
         self._common: tuple[range | None, list[Common]] = None, []
-        same_data = sampler.learns and task.backend.extends(sampler.task.backend)
-        self._row_ids = test if same_data else None
+        refit = refit and sampler.learns and _learns_from_rows_of(sampler, task)
+        same_ids = sampler.learns and task.backend.has_rows_of(sampler.task.backend)
+        self._row_ids = test if refit or same_ids else None
         self._folds = np.zeros(len(test), dtype=np.intp)
-        if not (refit and same_data and np.array_equal(sampler.rows, task.row_ids)):
+        if not refit:
             self._samplers = [sampler.seeded(derive_seed(fold.setup.seed, "sampler"))]
         elif len(train := distinct(fold.train_rows)) and not np.isin(test, train).any():
             self._samplers = [sampler.refitted(task, train, self._seed)]

@@ -10,6 +10,7 @@ from xplainfi.base.errors import listing
 from xplainfi.base.seeds import stream
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
+from xplainfi.core.model import Model
 from xplainfi.core.truth import Output
 from xplainfi.engine.blocks import repeat_blocks, row_blocks
 from xplainfi.engine.evaluators.coalitions import Coalitions
@@ -102,7 +103,7 @@ class FoldGame:
                 batch = chosen[start : start + step]
                 some = [coalitions[i] for i in batch]
                 means = np.array(fold.together(evaluate, some, self._describe))
-                output, rows = _as_output(means, fold.truth.n_classes > 0), _single_rows(some)
+                output, rows = _as_output(means, fold.model), _single_rows(some)
                 scores = fold.scores(output) if rows is None else self._losses(output, rows)
                 values[batch] = scores.T
         return values
@@ -156,11 +157,11 @@ def _single_rows(coalitions: list[Coalition]) -> Array | None:
     return None if coalitions[0].row is None else np.array([each.row for each in coalitions])
 
 
-def _as_output(means: Array, classifies: bool) -> Output:
-    if not classifies:
+def _as_output(means: Array, model: Model) -> Output:
+    if model.classes is None:
         return Output(means[..., 0])
     prob = np.where(means < _ROUNDING, 0, np.where(means > 1 - _ROUNDING, 1, means))
-    return Output((prob >= prob.max(axis=-1, keepdims=True) - _ROUNDING).argmax(axis=-1), prob)
+    return Output(model.rule(prob, _ROUNDING), prob)
 
 
 @frozen(eq=False)

@@ -51,4 +51,4 @@ def _predict(fold: Fold, subset: list[Name], repeat: int) -> Output:
     shorter = 0 < len(subset) < len(left_out)
     what = f"on {listing(subset)}" if shorter else f"without {listing(left_out)}"
     with fold.blame(f"Refitting {what}"):
-        return fold.black_box(fold.train(subset, repeat)).baseline
+        return fold.predict_with(fold.train(subset, repeat))

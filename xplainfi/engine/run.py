@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from xplainfi.base.parallel import count_workers, progress_bar, run_jobs, runs_here
 from xplainfi.base.types import Array
@@ -44,6 +44,8 @@ class Run(Generic[T]):
         The names of the evaluators that ran.
     setup : Setup
         What was run.
+    reads_neighbours : bool
+        Whether a model's prediction for a row depended on other rows.
     """
 
     iterations: list[Iteration]
@@ -51,10 +53,11 @@ class Run(Generic[T]):
     outcomes: list[list[T]]
     evaluators: set[str]
     setup: Setup
+    reads_neighbours: bool
 
     def with_outcomes(self, outcomes: list[list[U]]) -> "Run[U]":
         """Return the run with other outcomes."""
-        return Run(self.iterations, self.baseline, outcomes, self.evaluators, self.setup)
+        return evolve(self, outcomes=outcomes)  # type: ignore[arg-type,return-value]
 
     @classmethod
     def join(cls, runs: Sequence["Run[T]"]) -> "Run[T]":
@@ -65,6 +68,7 @@ class Run(Generic[T]):
             [outcomes for each in runs for outcomes in each.outcomes],
             {name for each in runs for name in each.evaluators},
             runs[0].setup,
+            any(each.reads_neighbours for each in runs),
         )
 
     @property
@@ -81,6 +85,7 @@ class _Done(Generic[T]):
     prediction: Prediction
     baseline: Array
     evaluator: str
+    reads_neighbours: bool
     outcomes: Sequence[T]
 
 
@@ -101,7 +106,7 @@ def _work(
     advance: Advance = _ignore,
 ) -> _Done[T]:
     fold = Fold(setup, iteration, learner)
-    prediction = Prediction(fold.test_rows, fold.truth, fold.baseline)
+    prediction = Prediction(fold.test_rows, fold.truth, fold.baseline, rule=fold.model.rule)
     outcomes = intervention.run(fold, requests, advance)
     is_news = setup.store_models and learner is None and not setup.learner.is_trained
     return _Done(
@@ -110,6 +115,7 @@ def _work(
         prediction,
         fold.baseline_scores,
         fold.evaluator.name,
+        fold.reads_neighbours,
         outcomes,
     )
 
@@ -160,4 +166,5 @@ def run(
         [[outcome for part in parts for outcome in part.outcomes] for parts in done.values()],
         {part.evaluator for parts in done.values() for part in parts},
         setup,
+        any(part.reads_neighbours for parts in done.values() for part in parts),
     )

@@ -26,7 +26,7 @@ class ComparisonMethod(FeatureImportanceMethod):
     """The part that perturbation and refit methods share."""
 
     def _stores_rows(self, store_rows: bool | None, n_predictions: int) -> bool:
-        width = 1 + self.task.n_classes * (self.learner.predict_type == "prob")
+        width = 1 + self.task.n_classes * (len(self.learner.output_kinds()) - 1)
         if store_rows and n_predictions * width > _MOST_STORED:
             raise InputError(
                 f"store_rows=True would keep {n_predictions * width:,} numbers; the limit is "
@@ -153,9 +153,9 @@ class ComparisonMethod(FeatureImportanceMethod):
         """A `Prediction` for every iteration, feature and repeat, after the intervention."""
         stored, shape = self._stored(), self._shape()
         predictions = [
-            Prediction(baseline.row_ids, baseline.outcomes, output.part(slice(repeat, repeat + 1)))
-            for baseline, output in stored
-            for repeat in range(shape[2])
+            Prediction(each.row_ids, each.outcomes, output.part(slice(r, r + 1)), rule=each.rule)
+            for each, output in stored
+            for r in range(shape[2])
         ]
         table = pd.DataFrame(self._keys(shape) | {"prediction": predictions})
         keys = ["iter_repeat", "feature"] if self.refits else ["feature", "iter_repeat"]

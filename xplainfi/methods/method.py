@@ -1,6 +1,5 @@
 """FeatureImportanceMethod: what all methods share, from checked arguments to tables and plots."""
 
-from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, NotComputedError, listing, unknown, warn
 from xplainfi.base.options import option
 from xplainfi.base.parallel import check_n_jobs, threads_per_worker
-from xplainfi.base.params import ParamSet
+from xplainfi.base.params import ParamSet, copy_with_containers
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import Array, Name, Names, RandomState
 from xplainfi.core.as_learner import as_learner
@@ -26,7 +25,7 @@ from xplainfi.engine.fold import Setup
 from xplainfi.engine.run import Run
 from xplainfi.inference.estimates import Estimates
 from xplainfi.methods.groups import check_groups
-from xplainfi.methods.splits import choose_splits
+from xplainfi.methods.splits import choose_splits, refuse_seen_rows
 from xplainfi.methods.summary import Asked, over_iterations, summary_table
 from xplainfi.plotting.importance import plot_bars
 
@@ -134,8 +133,13 @@ class FeatureImportanceMethod(Described):
         return truth
 
     def _choose_measures(self, measure: Any, truth: Truth) -> None:
-        self.measures = as_measures(measure, truth, self.learner.predict_type)
+        kinds = self.learner.output_kinds()
+        if self.averages_predictions:
+            kinds.discard("decision")
+        self.measures = as_measures(measure, truth, kinds, self.learner.predict_types)
         for each in self.measures:
+            if each.predict_type == "decision" and "decision" not in kinds:
+                raise each.no_decisions_error()
             if each.minimize is None:
                 raise InputError(
                     f"`measure` {each.id!r} is neither minimised nor maximised, so it cannot say "
@@ -218,7 +222,7 @@ class FeatureImportanceMethod(Described):
 
     def clone(self, deep: bool = True) -> Self:
         """Return a method that can be changed or computed without affecting this one."""
-        twin = copy(self)
+        twin = copy_with_containers(self)
         for name, value in vars(self).items():
             if hasattr(value, "clone"):
                 setattr(twin, name, value.clone())
@@ -237,7 +241,7 @@ class FeatureImportanceMethod(Described):
 
     @property
     def evaluator(self) -> str:
-        """Which evaluator ran: "black box", "linear" or "tree ensemble"."""
+        """Which evaluator ran: "linear", "tree ensemble", "black box" or "whole table"."""
         return " and ".join(sorted(self._result().evaluators))
 
     def _measure_number(self, measure: Measure | str | None) -> int:
@@ -311,6 +315,8 @@ class FeatureImportanceMethod(Described):
     ) -> pd.DataFrame:
         number, relation = self._measure_number(measure), self._relation(relation)
         asked = asked.for_features(len(self._assessed))
+        if asked.ci_method not in ("none", "quantile"):
+            refuse_seen_rows(self._result().setup, asked.ci_method)
         if asked.by_rows:
             values, estimates = self._by_rows(asked, relation, number)
             return summary_table(self._assessed, values, estimates, asked, standardize)

@@ -48,7 +48,7 @@ class PerturbationImportance(ComparisonMethod):
         The most rows per call of the model.
     refit_sampler : bool
         Refit a copy of the sampler on each training set or, without one, cross-fit it over the
-        test rows. A sampler built on another task is always used as it is.
+        test rows. A sampler built on other rows is always used as it is.
 
     Examples
     --------

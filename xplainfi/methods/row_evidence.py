@@ -62,6 +62,12 @@ def check_row_tests(run: Run[Outcome], measure: Measure, asked: Asked) -> None:
             f"ci_method={asked.ci_method!r} tests the mean of row-wise losses, and {measure.id!r} "
             f"is not such a mean. Use the measure {_MEAN_INSTEAD.get(measure.id, usual)!r}."
         )
+    if run.reads_neighbours and not run.setup.task.col_roles["group"]:
+        raise InputError(
+            f"ci_method={asked.ci_method!r} needs independent rows, but the model's prediction for "
+            'a row depends on other rows. Give each independent series the role "group", or '
+            "compute such features before making the task."
+        )
     tested = np.concatenate([each.row_ids for each in run.resample_result.predictions()])
     _warn_about_overlap(run, asked, repeated=np.bincount(tested).max() > 1)
 
@@ -131,11 +137,7 @@ def _sampler_variance(
 
 def _warn_about_overlap(run: Run[Outcome], asked: Asked, repeated: bool) -> None:
     resampling = run.setup.resampling
-    if resampling.id == "insample":
-        warn(
-            f"ci_method={asked.ci_method!r} is not valid on the rows that the model was trained on."
-        )
-    elif repeated:
+    if repeated:
         warn(
             f"ci_method={asked.ci_method!r} is made for rows that are tested once, but "
             f"{resampling.id!r} tests some several times. Each row counts once, and the level is "

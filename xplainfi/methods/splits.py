@@ -8,9 +8,11 @@ from xplainfi.base.errors import InputError, warn
 from xplainfi.base.types import Array
 from xplainfi.catalog.resamplings import Custom
 from xplainfi.core.as_resampling import as_resampling
+from xplainfi.core.backend import share_rows
 from xplainfi.core.learner import Learner
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
+from xplainfi.engine.fold import Setup
 
 
 def choose_splits(task: Task, learner: Learner, resampling: Any, seed: int) -> Resampling:
@@ -29,7 +31,7 @@ def choose_splits(task: Task, learner: Learner, resampling: Any, seed: int) -> R
             f'but {given.id!r} has several. Pass resampling="all_test" with rows that the model '
             "has not seen, or an untrained learner to refit it in every split."
         )
-    on_purpose = given.id in ("all_test", "insample")
+    on_purpose = len(splits.test_set(0)) == task.nrow
     if (
         seen is not None
         and not on_purpose
@@ -40,6 +42,25 @@ def choose_splits(task: Task, learner: Learner, resampling: Any, seed: int) -> R
             raise InputError(f"{problem} Leave it out to test on the rows that it has not seen.")
         warn(f"{problem} The importances then include what the model has memorised.")
     return splits
+
+
+def refuse_seen_rows(setup: Setup, ci_method: str) -> None:
+    """Refuse a statistical test if a model was trained on some of its test rows."""
+    task, splits, state = setup.task, setup.resampling, setup.learner.state
+    overlap = splits.tests_on_training_rows
+    if state is not None and not overlap:
+        tested, seen = splits.test_set(0), _seen_rows(task, setup.learner)
+        names = [state.target, *state.model.features]
+        if seen is not None:
+            overlap = bool(np.isin(tested, task.row_ids[seen]).any())
+        elif state.row_hashes is not None and state.target in task.backend.position:
+            overlap = share_rows(state.row_hashes, task.backend.row_hashes(names, tested))
+    if overlap:
+        raise InputError(
+            f"ci_method={ci_method!r} is not valid on rows that the model was trained on, where "
+            "whatever it has memorised looks important. Test on other rows, for example with an "
+            'untrained learner and resampling="holdout".'
+        )
 
 
 def _seen_rows(task: Task, learner: Learner) -> Array | None:

@@ -17,13 +17,6 @@ from xplainfi.inference.multiplicity import ADJUSTMENTS, adjust_p_values
 
 _DEFAULT_TESTS = {"cpi": "t", "lei": "wilcoxon"}
 _TESTS = ("t", "wilcoxon", "fisher", "binomial")
-_SUBSAMPLING = (
-    "subsampling",
-    "bootstrap",
-    "ShuffleSplit",
-    "StratifiedShuffleSplit",
-    "GroupShuffleSplit",
-)
 #: R's xplainfi takes this for the ratio of test to training rows in a bootstrap.
 _BOOTSTRAP_RATIO = 0.632
 
@@ -116,7 +109,7 @@ def over_iterations(
         return means, quantiles(values, asked.question)
     ratio = 0.0
     if asked.ci_method == "nadeau_bengio" and n_iterations > 1:
-        if resampling.id not in _SUBSAMPLING or n_iterations < 10:
+        if resampling.tests_rows_equally_often or n_iterations < 10:
             warn(
                 "The Nadeau-Bengio correction is made for at least 10 iterations of subsampling or "
                 f"the bootstrap, but the resampling is {resampling.id!r} with {n_iterations}."
@@ -124,7 +117,7 @@ def over_iterations(
         ratios = (
             len(resampling.test_set(i)) / len(resampling.train_set(i)) for i in range(n_iterations)
         )
-        ratio = _BOOTSTRAP_RATIO if resampling.id == "bootstrap" else sum(ratios) / n_iterations
+        ratio = _BOOTSTRAP_RATIO if resampling.repeats_training_rows else sum(ratios) / n_iterations
     return means, corrected_t(values - null, ratio, asked.question).mapped(lambda x: x + null)
 
 

@@ -63,8 +63,8 @@ def wvim_design_matrix(
 class WVIM(ComparisonMethod):
     """Williamson's variable importance: compare models trained with and without some features.
 
-    A user's pipeline that selects columns is rewritten for the columns that remain. Where that is
-    not possible, a left-out column is held constant instead.
+    For a user's estimator a left-out column is held constant, so that every setting keeps its
+    column. Only a plain linear, discriminant, kernel or neighbour model loses the column.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """FeatureSampler: what all samplers share."""
 
 from collections.abc import Callable, Iterable, Mapping
-from copy import copy
+from copy import deepcopy
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -144,7 +144,7 @@ class FeatureSampler(Parameterised, Described):
     def clone(self, deep: bool = True) -> Self:
         """Return a sampler that can be changed without affecting this one."""
         twin = super().clone()
-        twin._learned, twin._rng = dict(self._learned), copy(self._rng)
+        twin._rng = deepcopy(self._rng)
         return twin
 
     def draw(self, request: Request) -> Draws:

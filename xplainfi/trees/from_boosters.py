@@ -59,6 +59,8 @@ def read_xgboost(model: Any) -> Ensemble:
     booster = model.get_booster() if hasattr(model, "get_booster") else model
     if booster is not model and hasattr(model, "best_iteration"):
         booster = booster[: model.best_iteration + 1]
+    if json.loads(booster.save_config())["learner"]["gradient_booster"]["name"] == "gblinear":
+        raise NotImplementedError("it has no trees")
     levels = {}
     if "c" in (booster.feature_types or ()):
         # treelite refuses the table of category labels, so it is taken out and read here.
@@ -89,20 +91,27 @@ def read_lightgbm(model: Any, example: Any) -> Ensemble:
     if getattr(model, "pred_early_stop", False):
         raise NotImplementedError("with `pred_early_stop` it skips trees for some rows")
     booster = getattr(model, "booster_", model)
+    settings = booster.model_to_string(num_iteration=1)
+    if "[linear_tree: 1]" in settings:
+        raise NotImplementedError("with `linear_tree` its leaves are linear models")
     # LightGBM keeps the labels of its categorical columns, but not which columns they are.
     dtypes = getattr(example, "dtypes", ())
     categorical = [j for j, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]
     labels = map(pd.Index, booster.pandas_categorical or ())
     levels, missing = dict(zip(categorical, labels, strict=False)), np.float64(np.nan)
-    if "[zero_as_missing: 1]" in booster.model_to_string(num_iteration=1):
+    trees = booster
+    if "[zero_as_missing: 1]" in settings:
         # treelite keeps the direction of missing values only for the splits that are about NaN,
         # so those about zero (types 4 and 6) are relabelled, and zeros are read as NaN.
         text = re.sub("tree_sizes=.*\n", "", booster.model_to_string())
         text = re.sub("decision_type=.*", _zero_splits_to_nan, text)
-        booster, missing = type(booster)(model_str=text), np.float64(0)
-    # It reads an array of anything but float64 as float32.
-    dtype = np.float32 if getattr(example, "dtype", np.float64) != np.float64 else np.float64
-    return _read(frontend.from_lightgbm(booster), dtype, False, Reading(missing, levels=levels))
+        trees, missing = type(booster)(model_str=text), np.float64(0)
+    # It reads an array of anything but float64 as float32. Its estimators turn objects into
+    # float64 first.
+    given = getattr(example, "dtype", np.float64)
+    double = given == np.float64 or (given == np.dtype(object) and booster is not model)
+    dtype = np.float64 if double else np.float32
+    return _read(frontend.from_lightgbm(trees), dtype, False, Reading(missing, levels=levels))
 
 
 def _zero_splits_to_nan(line: re.Match[str]) -> str:

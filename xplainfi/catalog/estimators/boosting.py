@@ -3,9 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from xplainfi.adapters.library import LIBRARIES
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array
 from xplainfi.catalog.table_learner import Fit
+from xplainfi.core.training import VALIDATION_SHARE
 
 _XGBOOST_NAMES = {
     "nrounds": "n_estimators",
@@ -31,9 +33,11 @@ _LIGHTGBM_NAMES = {
 
 def _library(name: str) -> Any:
     try:
-        return import_module(name)
+        module = import_module(name)
     except ModuleNotFoundError as error:
         raise ImportError(f"This learner needs {name}. Install it: pip install {name}") from error
+    next(each for each in LIBRARIES if each.package == name).check_version()
+    return module
 
 
 def _settings(fit: Fit, values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
@@ -45,7 +49,7 @@ def _settings(fit: Fit, values: dict[str, Any], names: dict[str, str]) -> dict[s
 def stopping_split(fit: Fit, patience: int | None, share: float | None) -> tuple[Any, Array | None]:
     """Return the rows to train on, and those to stop on if there is early stopping."""
     if patience:
-        return fit.validation_split(0.2 if share is None else share)
+        return fit.data.validation_split(VALIDATION_SHARE if share is None else share)
     if share is not None:
         raise InputError(
             "`validate` has no use without early stopping. Set `early_stopping_rounds` (for mlp, "

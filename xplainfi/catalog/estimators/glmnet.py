@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import ElasticNet, LogisticRegression
 
+from xplainfi.adapters.scikit_learn import with_penalty
 from xplainfi.base.types import Array
 from xplainfi.catalog.estimators.linear import Scores
 from xplainfi.catalog.table_learner import Fit
-from xplainfi.core.estimator_facts import with_penalty
 
 _PATIENCE = 15
 
@@ -25,9 +25,7 @@ class _Path:
         shared = {"warm_start": True, "tol": tol, "max_iter": 10_000}
         if fit.classifies:
             solver = "saga" if alpha else "lbfgs"
-            self.estimator = LogisticRegression(
-                l1_ratio=alpha, solver=solver, random_state=0, **shared
-            )
+            self.estimator = LogisticRegression(solver=solver, random_state=0, **shared)
         else:
             self.estimator = ElasticNet(**shared)
             self.spread = Scores(self.y[:, None], self.weights).sd[0]
@@ -35,7 +33,7 @@ class _Path:
     def at(self, strength: float) -> Any:
         if self.classifies:
             total = len(self.y) if self.weights is None else self.weights.sum()
-            with_penalty(self.estimator, total * strength)
+            with_penalty(self.estimator, total * strength, self.alpha)
         else:
             # glmnet scales the target to variance 1, which weakens only the squared penalty.
             mix = self.alpha + (1 - self.alpha) / self.spread

@@ -9,10 +9,10 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
+from xplainfi.adapters.scikit_learn import with_penalty
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array
 from xplainfi.catalog.table_learner import Fit
-from xplainfi.core.estimator_facts import with_penalty
 
 
 class Scores:

@@ -14,13 +14,22 @@ from xplainfi.catalog.table_learner import Fit
 from xplainfi.core.training import TrainingSet
 
 
+class FeaturelessClassifier(DummyClassifier):  # type: ignore[misc]
+    """Has decision values too, so that it can stand in for any classifier without features."""
+
+    def decision_function(self, X: Array) -> Array:
+        """Return the shares of the classes; of two, the second's lead."""
+        prob = np.asarray(self.predict_proba(X))
+        return prob[:, 1] - prob[:, 0] if prob.shape[1] == 2 else prob
+
+
 def featureless(data: TrainingSet, robust: bool = False, method: str = "mode") -> Any:
     """Fit the mean, the median or the class shares."""
     if data.labels is None:
         estimator = DummyRegressor(strategy="median" if robust else "mean")
     else:
         strategy = {"mode": "prior", "sample": "uniform", "weighted.sample": "stratified"}[method]
-        estimator = DummyClassifier(strategy=strategy, random_state=data.seed)
+        estimator = FeaturelessClassifier(strategy=strategy, random_state=data.seed)
     return estimator.fit(np.empty((len(data.rows), 0)), data.y, data.weights)
 
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from xplainfi.adapters.scikit_learn import widest_layer
 from xplainfi.base.table import Draws, Table, as_frame
 from xplainfi.base.types import Array, Column, Name
-from xplainfi.core.estimator_facts import widest_layer
 from xplainfi.core.model import Model
 from xplainfi.core.truth import Output
 from xplainfi.engine.evaluators.coalitions import Coalitions
@@ -44,17 +45,26 @@ class BlackBox:
     table : Table
         The rows to perturb.
     kinds : set of str
-        Which of "response" and "prob" to predict.
+        The kinds of `Output` to predict.
     batch_size : int or None
         The most rows per call of the model.
+    index : Index, optional
+        The rows' labels in the user's frame, if the model is to get them.
     """
 
     name = "black box"
+    #: Whether the prediction for a row depends on other rows.
+    reads_neighbours = False
 
     def __init__(
-        self, model: Model, table: Table, kinds: Collection[str], batch_size: int | None
+        self,
+        model: Model,
+        table: Table,
+        kinds: Collection[str],
+        batch_size: int | None,
+        index: pd.Index | None = None,
     ) -> None:
-        self.model, self.table, self.kinds = model, table, kinds
+        self.model, self.table, self.kinds, self.index = model, table, kinds, index
         fitting = min(
             _MOST_CELLS // max(1, len(model.features)),
             _MOST_ACTIVATIONS // widest_layer(model.estimator),
@@ -70,12 +80,21 @@ class BlackBox:
     def baseline(self) -> Output:
         """The predictions for the rows as they are."""
         frame, size = self.model.select(self.table.frame), self.batch_size
-        starts = range(0, len(frame), size)
-        return self._call(frame.iloc[i : i + size].copy().reset_index(drop=True) for i in starts)
+        batches = (slice(start, start + size) for start in range(0, len(frame), size))
+        return self._call(self._labelled(frame.iloc[rows].copy(), rows) for rows in batches)
 
-    def part(self, rows: Array) -> "BlackBox":
+    def _labelled(self, frame: pd.DataFrame, rows: Array | slice) -> pd.DataFrame:
+        frame.index = pd.RangeIndex(len(frame)) if self.index is None else self.index[rows]
+        return frame
+
+    def predicting(self, kinds: Collection[str]) -> Self:
+        """Return the evaluator for other kinds of output."""
+        return type(self)(self.model, self.table, kinds, self.batch_size, self.index)
+
+    def part(self, rows: Array) -> Self:
         """Return the evaluator for some of the rows."""
-        twin = BlackBox(self.model, self.table.take(rows), self.kinds, self.batch_size)
+        index = None if self.index is None else self.index[rows]
+        twin = type(self)(self.model, self.table.take(rows), self.kinds, self.batch_size, index)
         if "baseline" in vars(self):
             twin.baseline = self.baseline.part(rows=rows)
         return twin
@@ -129,13 +148,14 @@ class BlackBox:
                 means[c] = own[rows]
                 continue
             # With every feature absent, one test row is as good as another.
-            for start in [0] if absent.all() else range(0, len(rows), step):
-                some = rows[:1] if absent.all() else rows[start : start + step]
+            alike = absent.all() and self.index is None
+            for start in [0] if alike else range(0, len(rows), step):
+                some = rows[:1] if alike else rows[start : start + step]
                 if pieces and waiting + len(some) > step:
                     flush()
                     waiting = 0
                 pieces.append((some.repeat(size), pool, np.tile(np.arange(size), len(some))))
-                targets.append(means[c] if absent.all() else means[c, start : start + step])
+                targets.append(means[c] if alike else means[c, start : start + step])
                 waiting += len(some)
         if pieces:
             flush()
@@ -185,5 +205,5 @@ class BlackBox:
                 target[start : start + len(chosen)] = pool[name].take(chosen)
             start += len(chosen)
         if self._matrix is None:
-            return as_frame(columns, len(rows))
-        return pd.DataFrame(matrix, columns=self.model.columns, copy=False)
+            return self._labelled(as_frame(columns, len(rows)), rows)
+        return self._labelled(pd.DataFrame(matrix, columns=self.model.columns, copy=False), rows)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from xplainfi.adapters.composites import steps as steps_of
+from xplainfi.base.classes import class_key
 from xplainfi.base.types import Array
-from xplainfi.core.estimator_facts import class_key, flatten
 
 _ONE_TO_ONE = (
     "Binarizer",
@@ -84,7 +85,7 @@ def _by_columns(step: Any, columns: Array) -> Array:
 
 
 def _inside(transformer: Any, n_columns: int, output: slice) -> Array:
-    steps = flatten(transformer)
+    steps = steps_of(transformer)
     if n_columns == 1 and all(class_key(step).startswith("sklearn.") for step in steps):
         # Whatever it does, such as counting words, it does with this one column.
         functions = [step for step in steps if class_key(step) == "sklearn.FunctionTransformer"]
@@ -94,7 +95,7 @@ def _inside(transformer: Any, n_columns: int, output: slice) -> Array:
 
 
 def _union(step: Any, columns: Array) -> Array:
-    return np.concatenate([sources(flatten(t), len(columns)) for _, t in step.transformer_list])
+    return np.concatenate([sources(steps_of(t), len(columns)) for _, t in step.transformer_list])
 
 
 _RULES: dict[str, Callable[[Any, Array], Array]] = {

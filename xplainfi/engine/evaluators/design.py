@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
+from xplainfi.base.classes import class_key
 from xplainfi.base.columns import as_floats, column_values, level_codes
 from xplainfi.base.frames import read_frame
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Column, Name
-from xplainfi.core.estimator_facts import class_key
-from xplainfi.core.model import Model
+from xplainfi.core.model import Model, prediction_failure
 from xplainfi.core.resampling import members
 from xplainfi.engine.evaluators.black_box import BlackBox, Piece
 from xplainfi.engine.evaluators.columnwise import sources
@@ -27,9 +27,20 @@ _MOST_ADDED_CELLS = 2**25
 def transform(model: Model, steps: list[Any], frame: pd.DataFrame) -> Any:
     """Return what a model's last step gets for some rows, after its leading steps."""
     X = model.prepare(frame)
-    for step in steps:
-        X = step.transform(X)
+    try:
+        for step in steps:
+            X = step.transform(X)
+    except Exception as error:
+        raise prediction_failure(error) from error
     return X
+
+
+def _floats(values: Column) -> Array:
+    """Read a column or a matrix as numbers, as the last step would, or fail as it would."""
+    try:
+        return as_floats(values) if values.ndim == 1 else np.asarray(values.astype(float))
+    except (TypeError, ValueError) as error:
+        raise prediction_failure(error) from error
 
 
 class Design:
@@ -71,11 +82,11 @@ class Design:
                 X = np.array([self._column(j, values) for j, values in enumerate(columns)]).T
         if X.shape[1] != len(self.owners):
             raise NotImplementedError("its steps give other columns than expected")
-        return self._mark_missing(X if X.dtype.kind == "f" else X.astype(float))
+        return self._mark_missing(X if X.dtype.kind == "f" else _floats(X))
 
     def _column(self, j: int, values: Column) -> Array:
         if j not in self._reading.levels:
-            return as_floats(values)
+            return _floats(values)
         return level_codes(values, self._reading.levels[j])
 
     def _mark_missing(self, X: Array) -> Array:

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from xplainfi.base.errors import ModelError
 from xplainfi.base.links import apply_link
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array
@@ -19,6 +20,16 @@ from xplainfi.engine.evaluators.design import Design
 _PROBE_ROWS = 32
 #: The sizes of the blocks of test rows without and with a link, and of reference rows.
 _ROWS, _LINKED_ROWS, _REFERENCES = 2048, 256, 128
+
+
+def _unusual(X: Array) -> dict[str, Array]:
+    """Mark the rows with values that some models refuse, by kind; most matrices have none."""
+    largest = np.finfo(np.float32).max
+    if not X.size or -largest <= X.min() <= X.max() <= largest:
+        return {}
+    kinds = {"missing": np.isnan(X), "infinite": np.isinf(X)}
+    kinds["huge"] = (np.abs(X) > largest) & ~kinds["infinite"]
+    return {kind: np.asarray(cells.any(axis=1)) for kind, cells in kinds.items() if cells.any()}
 
 
 class FastEvaluator:
@@ -37,12 +48,15 @@ class FastEvaluator:
     """
 
     name: str
+    reads_neighbours = False
 
     def __init__(self, black_box: BlackBox, design: Design, link: str, tolerance: float) -> None:
         if black_box.model.classes is not None and link not in ("logit", "shares"):
             raise NotImplementedError("it is not known how its outputs become classes")
         self.black_box, self.design = black_box, design
-        self.link, self.tolerance = link, tolerance
+        self.link, self.tolerance, self.kinds = link, tolerance, black_box.kinds
+        #: The kinds of `_unusual` values that the model has been seen to take.
+        self._accepted: set[str] = set()
 
     def _raw(self, X: Array) -> Array:
         """Return the raw outputs for some rows of the design, by output and row."""
@@ -83,9 +97,30 @@ class FastEvaluator:
 
     def replace(self, draws: Sequence[Draws]) -> list[Output]:
         """Return the predictions under each set of draws; no feature is in two of them."""
+        try:
+            return self._replace(draws)
+        except ModelError:
+            # The model has the last word: a value that failed here may never have been drawn.
+            return self.black_box.replace(draws)
+
+    def _replace(self, draws: Sequence[Draws]) -> list[Output]:
         columns = [self.design.columns(list(drawn.pool)) for drawn in draws]
-        raws = self._raw_replaced(columns, self.design.pools(draws), [d.index for d in draws])
+        pools = self.design.pools(draws)
+        for pool, drawn in zip(pools, draws, strict=True):
+            self._try_unusual(pool.T, drawn)
+        raws = self._raw_replaced(columns, pools, [drawn.index for drawn in draws])
         return [self._output(raw, drawn) for raw, drawn in zip(raws, draws, strict=True)]
+
+    def _try_unusual(self, values: Array, draws: Draws) -> None:
+        """Let the model predict a draw of each new kind of unusual value, so that it can refuse.
+
+        `values` has a row for each entry of the draws' pool.
+        """
+        for kind, marked in _unusual(values).items():
+            if kind not in self._accepted and (drawn := marked[draws.index]).any():
+                repeat, row = np.argwhere(drawn)[:1].T
+                self.black_box.predict([(row, draws.pool, draws.index[repeat, row])])
+                self._accepted.add(kind)
 
     def _raw_pairs(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
         """Return raw outputs by output, coalition, row and reference row.
@@ -100,7 +135,7 @@ class FastEvaluator:
 
     @property
     def _linked(self) -> bool:
-        """Whether there is a link, so that the mean must be taken after it."""
+        """Whether the mean must be taken over single predictions, as it must after a link."""
         return self.link not in ("identity", "shares")
 
     def _totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
@@ -111,9 +146,21 @@ class FastEvaluator:
         return np.asarray(pairs.sum(axis=-1, dtype=float))
 
     def marginalise(self, coalitions: Coalitions) -> Array:
-        """Return the mean predictions, in blocks that fit in the cache."""
+        """Return the mean predictions by coalition, test row and output."""
+        try:
+            return self._marginal_means(coalitions)
+        except ModelError:
+            return self.black_box.marginalise(coalitions)
+
+    def _marginal_means(self, coalitions: Coalitions) -> Array:
+        """Work in blocks that fit in the cache."""
         X, reference = self.design.X, self.design.of(coalitions.reference)
         absent, paired = coalitions.absent[:, self.design.owners], coalitions.rows is not None
+        drawn = np.asarray(coalitions.absent.any(axis=0))
+        pool = {n: coalitions.reference[n] for n, j in self.black_box.position.items() if drawn[j]}
+        self._try_unusual(
+            reference[:, absent.any(axis=0)], Draws(pool, np.arange(len(reference))[:, None])
+        )
         chunks = np.array_split(reference, -(-len(reference) // _REFERENCES))
         n_rows, n_coalitions = _ROWS, 64 if paired or self._linked else len(absent)
         if self._linked:
@@ -138,10 +185,12 @@ class FastEvaluator:
             check_finite(response)
             return Output(response)
         check_finite(raw)
-        prob = None
+        found = {"response": self._classes(raw, draws)} if "response" in kinds else {}
         if "prob" in kinds:
-            prob = model.arrange(apply_link(raw, self.link).astype(float, copy=False))
-        return Output(self._classes(raw, draws) if "response" in kinds else None, prob)
+            found["prob"] = model.arrange(apply_link(raw, self.link).astype(float, copy=False))
+        if "decision" in kinds:
+            found["decision"] = model.arrange_decisions(raw.astype(float, copy=False))
+        return Output(**found)
 
     def _classes(self, raw: Array, draws: Draws) -> Array:
         """Return the first class with the largest output; the model itself settles close calls."""
@@ -169,8 +218,10 @@ class FastEvaluator:
             If they differ by more than rounding.
         """
         box, X, rng = self.black_box, self.design.X, np.random.default_rng(0)
-        unusual = rng.permutation(np.flatnonzero(~np.isfinite(X.sum(axis=1))))
-        rows = np.append(rng.integers(len(X), size=_PROBE_ROWS), unusual[:_PROBE_ROWS])
+        unusual = _unusual(X)
+        self._accepted |= unusual.keys()
+        samples = [rng.permutation(np.flatnonzero(each))[:_PROBE_ROWS] for each in unusual.values()]
+        rows = np.concatenate([rng.integers(len(X), size=_PROBE_ROWS), *samples])
         # Each feature of a mixed row comes from another row, which checks the blocks of columns.
         donors = rng.choice(rows, (2 * len(rows), len(box.position)))
         donors[: len(rows)] = rows[:, None]
@@ -180,6 +231,8 @@ class FastEvaluator:
         mixed = X[donors[:, self.design.owners], np.arange(X.shape[1])]
         found = self._output(self._raw(mixed)[:, None], Draws(pool, everyone[None]))
         for kind in box.kinds:
-            allowed = self.tolerance * np.abs(expected[kind]).max()
+            # Rounding counts against the spread, since a far-off mean would excuse any error.
+            spread = 1.0 if kind == "prob" else np.ptp(expected[kind])
+            allowed = self.tolerance * spread + 1e-13 * np.abs(expected[kind]).max()
             if not (np.abs(found[kind] - expected[kind]) <= allowed).all():
                 raise NotImplementedError("its own predictions differ on probe rows")

@@ -1,13 +1,14 @@
 """The evaluator for linear models: a replaced column moves the linear predictor."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
+from xplainfi.base.classes import class_key
 from xplainfi.base.links import apply_link
 from xplainfi.base.types import Array
-from xplainfi.core.estimator_facts import class_key
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.design import Design
 from xplainfi.engine.evaluators.fast import FastEvaluator
@@ -21,11 +22,32 @@ _NAMES_BY_LINK = {
     "logit": "LinearDiscriminantAnalysis LinearSVC LogisticRegression LogisticRegressionCV "
     "Perceptron RidgeClassifier RidgeClassifierCV SGDClassifier",
 }
-#: The link of each class, with its usual settings; the probe catches the unusual ones.
+#: The link of each class, with its usual settings.
 LINKS = {
     f"sklearn.{name}": link for link, names in _NAMES_BY_LINK.items() for name in names.split()
 }
 _CHUNK_CELLS = 2**17
+
+
+def _link(estimator: Any, kinds: Collection[str]) -> str:
+    """Return the link that an estimator has under its settings."""
+    key = class_key(estimator)
+    if key == "sklearn.SVR" and estimator.kernel != "linear":
+        raise NotImplementedError("its kernel is not linear")
+    if key == "sklearn.TweedieRegressor":
+        logs = estimator.link == "log" or (estimator.link == "auto" and estimator.power > 0)
+        return "exp" if logs else "identity"
+    if "prob" in kinds:
+        # With several classes, these normalise one logistic function per class.
+        against_rest = (
+            key == "sklearn.SGDClassifier"
+            or getattr(estimator, "solver", None) == "liblinear"
+            or getattr(estimator, "multi_class", None) == "ovr"
+        )
+        other_loss = key == "sklearn.SGDClassifier" and estimator.loss != "log_loss"
+        if other_loss or (against_rest and len(estimator.classes_) > 2):
+            raise NotImplementedError("its probabilities are no softmax")
+    return LINKS[key]
 
 
 class LinearEvaluator(FastEvaluator):
@@ -38,8 +60,11 @@ class LinearEvaluator(FastEvaluator):
     name = "linear"
 
     def __init__(self, black_box: BlackBox, steps: list[Any], estimator: Any) -> None:
-        design, link = Design(black_box, steps, Reading()), LINKS[class_key(estimator)]
-        coefficients = np.atleast_2d(estimator.coef_)
+        link, design = _link(estimator, black_box.kinds), Design(black_box, steps, Reading())
+        coefficients = estimator.coef_
+        coefficients = np.atleast_2d(
+            coefficients.toarray() if issparse(coefficients) else coefficients
+        )
         single = np.float32 in (coefficients.dtype, design.X.dtype)
         super().__init__(black_box, design, link, 1e-4 if single else 1e-9)
         intercepts = np.zeros(len(coefficients)) + np.ravel(estimator.intercept_)

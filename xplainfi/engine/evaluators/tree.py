@@ -1,13 +1,14 @@
 """The evaluator for tree ensembles, which runs the kernels of `xplainfi.trees`."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from xplainfi.base.classes import class_key
 from xplainfi.base.types import Array
-from xplainfi.core.estimator_facts import class_key
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.design import Design, transform
 from xplainfi.engine.evaluators.fast import FastEvaluator
@@ -64,6 +65,13 @@ class TreeEvaluator(FastEvaluator):
         """Return how many sets of draws `replace` should get: many, as they share paths."""
         cells = cells_per_unit * len(self.ensemble.trees.base)
         return min(max(1, _MOST_CELLS // cells), _MOST_UNITS)
+
+    @cached_property
+    def _linked(self) -> bool:
+        """Also true if the model's own rounding, which only single predictions repeat, matters."""
+        raw, trees = self.raw_baseline, self.ensemble.trees
+        rounding = np.spacing(np.abs(raw).max()) * np.sqrt(len(trees.roots))
+        return super()._linked or bool(rounding > 1e-4 * raw.std(dtype=float) > 0)
 
     def _scaled(self, raw: Array) -> Array:
         if self.ensemble.divisor != 1:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from xplainfi.adapters.scikit_learn import with_penalty
 from xplainfi.base.types import Array
-from xplainfi.core.estimator_facts import with_penalty
 from xplainfi.samplers.residual.cross_fitting import boost, clearly_lower, fit_learner
 from xplainfi.samplers.residual.problem import Problem
 from xplainfi.samplers.residual.smoother import Smoother

@@ -129,7 +129,7 @@ def _untrained(argument: str, learner: Any, task_type: TaskType) -> Learner | No
     if learner is None:
         return None
     resolved = as_learner(learner).reset()
-    if resolved.task_type not in (None, task_type) or not resolved.refittable:
+    if resolved.task_type not in (None, task_type) or resolved.frozen_because:
         raise InputError(
             f"`{argument}` must be a {task_type} learner that can be trained. Pass a regressor as "
             "`learner` and a classifier as `classifier`."

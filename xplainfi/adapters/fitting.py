@@ -1,0 +1,168 @@
+"""Fitting a user's estimator on a training set: seeded, without leaks, with what it needs."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve
+from sklearn.utils import _safe_indexing
+
+from xplainfi.adapters.composites import (
+    PIPELINE,
+    StandIn,
+    parts,
+    receivers,
+    replace_part,
+    settings,
+    steps,
+    weight_argument,
+)
+from xplainfi.adapters.leaving_out import can_drop_columns, constants_for, keep_positions
+from xplainfi.adapters.library import Rows, library_of
+from xplainfi.adapters.matching import input_form
+from xplainfi.adapters.splitters import needs_groups, split_rows
+from xplainfi.base.classes import is_instance
+from xplainfi.base.frames import Container
+from xplainfi.base.seeds import derive_seed, stream
+from xplainfi.base.types import Array, Name
+from xplainfi.core.model import Model
+from xplainfi.core.training import VALIDATION_SHARE, TrainingSet, set_aside
+
+#: Ensembles that give their members other rows than they got themselves.
+_RESAMPLING_ENSEMBLES = (
+    "sklearn.ensemble.BaggingClassifier",
+    "sklearn.ensemble.BaggingRegressor",
+    "sklearn.linear_model.RANSACRegressor",
+    "sklearn.multiclass.OneVsOneClassifier",
+)
+
+
+def fit_estimator(estimator: Any, data: TrainingSet, columns: list[Name]) -> Model:
+    """Fit an estimator that is ours to change.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Unfitted.
+    data : TrainingSet
+        Its `features` are those that the model may learn from.
+    columns : list of column labels
+        All features, in the order in which the estimator's settings count them.
+    """
+    task, kept, everything = data.task, set(data.features), parts(estimator)
+    if len(kept) < len(columns) and can_drop_columns(estimator):
+        columns = [name for name in columns if name in kept]
+    frame = evolve(data, features=columns).X
+    container, dtypes = input_form(receivers(estimator), task, columns)
+    row_wise = all(library_of(part).is_row_wise(part) for part in everything)
+    takes_index = not row_wise and type(container) is Container and task.backend.has_labels
+    if takes_index:
+        frame.index = task.backend.index[data.rows]
+    model = Model(estimator, columns, container, dtypes, row_wise=row_wise, takes_index=takes_index)
+    numbered = any(library_of(part).numbers_classes for part in everything)
+    y = data.codes if numbered else data.y
+    _seed(estimator, everything, data.seed)
+    _fix_inner_splits(estimator, data)
+    if left_out := [name for name in columns if name not in kept]:
+        observed = model
+        model = evolve(model, constants=constants_for(frame, left_out))
+        keep_positions(observed, model, frame, y)
+    _fit(estimator, everything, Rows(model.prepare(frame), y, data.weights), data)
+    if data.labels is None:
+        return model
+    return evolve(model, labels=_labels(estimator, y, data), threshold=threshold_of(estimator))
+
+
+def threshold_of(classifier: Any) -> tuple[int, float] | None:
+    """Return `Model.threshold` for a fitted classifier or pipeline."""
+    last = steps(classifier)[-1]
+    return library_of(last).threshold(last)
+
+
+def _labels(classifier: Any, y: Array, data: TrainingSet) -> pd.Index:
+    """Return the task's label for each of `classes_`, which need not be sorted."""
+    labels = pd.Index(data.labels)
+    own = list(getattr(classifier, "classes_", ()))
+    given = dict(zip(y[np.unique(data.codes, return_index=True)[1]], labels, strict=True))
+    return pd.Index([given.get(label, label) for label in own]) if own else labels
+
+
+def _fit(estimator: Any, everything: list[Any], rows: Rows, data: TrainingSet) -> None:
+    """Fit an estimator; the boosters in it that stop early get validation rows."""
+    fit_stopping = partial(_fit_stopping, data.units, data.labels is not None, data.seed)
+    stopping = [part for part in everything if library_of(part).stops_early(part)]
+    if stopping and stopping[0] is estimator:
+        fit_stopping(estimator, rows.X, rows.y, rows.weights)
+        return
+    weights = {} if rows.weights is None else {str(weight_argument(estimator)): rows.weights}
+    stand_ins = [StandIn(part, fit_stopping) for part in stopping]
+    for stand_in in stand_ins:
+        replace_part(estimator, stand_in.part, stand_in)
+    estimator.fit(rows.X, rows.y, **weights)
+    for stand_in in stand_ins:
+        replace_part(estimator, stand_in, stand_in.part)
+
+
+def _fit_stopping(
+    units: Array, classifies: bool, seed: int, booster: Any, X: Any, y: Any, weights: Array | None
+) -> None:
+    """Fit a booster, with some of the rows that reach it set aside for validation."""
+    y = np.asarray(y)
+    # Inside a search or behind a resampler it gets other rows, whose units are unknown.
+    units = units if len(units) == len(y) else np.arange(len(y))
+    training, validation = (
+        Rows(_safe_indexing(X, rows), y[rows], None if weights is None else weights[rows])
+        for rows in set_aside(VALIDATION_SHARE, units, y if classifies else None, seed)
+    )
+    library_of(booster).fit_with_validation(booster, training, validation)
+
+
+def _seed(estimator: Any, everything: list[Any], seed: int) -> None:
+    """Seed whatever has no seed."""
+    params = settings(estimator, deep=True)
+    seeds = {
+        key: derive_seed(seed, key.count("__"), position)
+        for position, key in enumerate(k for k in params if k.split("__")[-1] == "random_state")
+        if params[key] is None
+    }
+    if seeds:
+        estimator.set_params(**seeds)
+    for position, part in enumerate(everything):
+        library_of(part).prepare_fit(part, derive_seed(seed, "part", position))
+
+
+def _fix_inner_splits(estimator: Any, data: TrainingSet) -> None:
+    """Let every outermost `cv` keep dependent rows on one side, and follow the task's time."""
+    params = settings(estimator, deep=True)
+    holders = {key.removesuffix("cv") for key in params if key.split("__")[-1] == "cv"}
+    if not holders:
+        return
+    named = [("", estimator), *((f"{key}__", value) for key, value in params.items())]
+    resampling = {prefix for prefix, part in named if _changes_rows(part)}
+    structured = data.has_dependent_rows or data.task.col_roles["order"]
+    for prefix in holders:
+        cv = params[f"{prefix}cv"]
+        # Fixed splits fit only the estimators that see exactly these rows.
+        nested = any(prefix != outer and prefix.startswith(outer) for outer in holders | resampling)
+        splittable = cv is None or isinstance(cv, int) or hasattr(cv, "split")
+        if (
+            splittable
+            and not isinstance(cv, str)
+            and not nested
+            and (structured or needs_groups(cv))
+        ):
+            from sklearn.model_selection import check_cv
+
+            splitter = check_cv(cv, data.codes, classifier=data.labels is not None)
+            rng = stream(data.seed, "inner splits")
+            splits = split_rows(splitter, data.task, data.rows, rng, by_strata=False)
+            estimator.set_params(**{f"{prefix}cv": splits})
+        elif getattr(cv, "random_state", 0) is None:
+            cv.random_state = derive_seed(data.seed, "cv")
+
+
+def _changes_rows(part: Any) -> bool:
+    if is_instance(part, PIPELINE):
+        return any(hasattr(step, "fit_resample") for _, step in part.steps)
+    return is_instance(part, *_RESAMPLING_ENSEMBLES)
