@@ -114,6 +114,7 @@ def test_boosters_that_were_fitted_with_an_offset_are_refused():
     ]:
         with pytest.raises(xp.InputError, match="offset.*lambda"):
             xp.as_learner(model)
+    assert xp.as_learner(catboost().fit(X, y, init_model=catboost().fit(X, y))).is_trained
 
 
 @pytest.mark.parametrize(

@@ -42,11 +42,12 @@ class CatBoost(Booster):
             raise InputError(
                 "`learner` is not fitted. Use CatBoostRegressor or CatBoostClassifier."
             )
-        used = model.get_all_params()
-        by_default = "boost_from_average" not in model.get_params()
-        if by_default and _loss(model) in _FROM_AVERAGE and not used.get("boost_from_average", 1):
+        expected = _loss(model) in _FROM_AVERAGE and "boost_from_average" not in model.get_params()
+        used = model.get_all_params().get("boost_from_average", True)
+        # A model that continues another does not use it either, but has that one's bias.
+        if expected and not used and not np.any(model.get_scale_and_bias()[1]):
             call = 'lambda X: model.predict(X[inputs]) + X["offset"]'
-            raise offset_error("an offset (`baseline`) or an `init_model`", call)
+            raise offset_error("an offset (`baseline`)", call)
 
     def predictor(self, model: Any, task: Task) -> Predictor:
         """Ask for what its classifier or its regressor would give."""

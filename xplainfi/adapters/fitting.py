@@ -23,10 +23,11 @@ from xplainfi.adapters.library import Rows, library_of
 from xplainfi.adapters.matching import input_form
 from xplainfi.adapters.splitters import needs_groups, split_rows
 from xplainfi.base.classes import is_instance
+from xplainfi.base.errors import InputError, ModelError, listing
 from xplainfi.base.frames import Container
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.types import Array, Name
-from xplainfi.core.model import Model
+from xplainfi.core.model import Model, describe
 from xplainfi.core.training import VALIDATION_SHARE, TrainingSet, set_aside
 
 #: Ensembles that give their members other rows than they got themselves.
@@ -68,7 +69,16 @@ def fit_estimator(estimator: Any, data: TrainingSet, columns: list[Name]) -> Mod
         observed = model
         model = evolve(model, constants=constants_for(frame, left_out))
         keep_positions(observed, model, frame, y)
-    _fit(estimator, everything, Rows(model.prepare(frame), y, data.weights), data)
+    try:
+        _fit(estimator, everything, Rows(model.prepare(frame), y, data.weights), data)
+    except ValueError as error:
+        if not left_out or isinstance(error, InputError):
+            raise
+        raise ModelError(
+            f"The model failed to train with {listing(left_out)} held constant: {describe(error)} "
+            "If a step refuses a constant column, give it that column alone, in a leading "
+            "ColumnTransformer."
+        ) from error
     if data.labels is None:
         return model
     return evolve(model, labels=_labels(estimator, y, data), threshold=threshold_of(estimator))

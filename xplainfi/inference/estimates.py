@@ -71,6 +71,9 @@ def student(estimate: Array, se: Array, df: Array | float, question: Question) -
         statistic = np.where(se > 0, estimate / se, np.nan)
     p_value = question.p_value(stats.t.sf(statistic, df), stats.t.cdf(statistic, df))
     p_value = np.where((se == 0) & (estimate == 0), 1.0, p_value)
-    margin = stats.t.isf(question.tail, df) * se
+    quantile = stats.t.isf(question.tail, df)
+    # One step of Newton's method, since scipy 1.15 gives the quantile to only ten digits.
+    quantile = quantile + (stats.t.sf(quantile, df) - question.tail) / stats.t.pdf(quantile, df)
+    margin = quantile * se
     bounds = estimate - margin, estimate + margin
     return Estimates.checked(question, estimate, se, statistic, p_value, *bounds)
