@@ -135,7 +135,7 @@ def test_regression_on_the_logit_scale(model):
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
-        (XGBClassifier(objective="binary:logitraw", **FEW), "become classes"),
+        (XGBClassifier(objective="binary:logitraw", **FEW), "become predictions"),
         (LGBMClassifier(pred_early_stop=True, verbose=-1, **FEW), "pred_early_stop"),
     ],
     ids=["xgboost", "lightgbm"],

@@ -8,7 +8,7 @@ import sklearn.base  # noqa: F401
 import xplainfi.adapters  # noqa: F401  (registers the other libraries)
 from xplainfi.base.errors import InputError, ModelError, NotComputedError, XplainfiWarning
 from xplainfi.base.options import xplain_opt
-from xplainfi.base.params import ParamSet
+from xplainfi.base.params import Param, ParamSet
 from xplainfi.base.seeds import set_seed
 from xplainfi.base.table import Draws
 from xplainfi.catalog.learners import set_validate
@@ -42,8 +42,27 @@ from xplainfi.core.resample import ResampleResult, resample
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.task_generator import TaskGenerator
-from xplainfi.core.task_types import TaskClassif, TaskRegr, as_task_classif, as_task_regr
+from xplainfi.core.task_types.classification import PredictionClassif, TaskClassif, as_task_classif
+from xplainfi.core.task_types.regression import TaskRegr, as_task_regr
+from xplainfi.core.training import TrainingSet
+from xplainfi.core.truth import Output
+from xplainfi.engine.evaluators.evaluator import Evaluator, evaluators
+from xplainfi.engine.fold import Fold
+from xplainfi.engine.fold_sampler import FoldSampler
+from xplainfi.engine.intervention import Intervention
+from xplainfi.engine.needs import Needs
+from xplainfi.engine.recording import Record
+from xplainfi.forests.conditional_inference import (
+    ConditionalInferenceForestClassifier,
+    ConditionalInferenceForestRegressor,
+    ConditionalInferenceTreeClassifier,
+    ConditionalInferenceTreeRegressor,
+)
+from xplainfi.forests.ctree import CTree
+from xplainfi.inference.ci_method import CIMethod, ci_methods
+from xplainfi.inference.statistics.estimates import Estimates
 from xplainfi.methods.cfi import CFI, RFI
+from xplainfi.methods.comparison import ComparisonMethod
 from xplainfi.methods.conditional_sage import ConditionalSAGE
 from xplainfi.methods.groups import check_groups
 from xplainfi.methods.marginal_sage import MarginalSAGE
@@ -54,6 +73,9 @@ from xplainfi.methods.plot_comparison import plot_comparison
 from xplainfi.methods.sage import SAGE
 from xplainfi.methods.spvim import SPVIM
 from xplainfi.methods.wvim import LOCO, WVIM, wvim_design_matrix
+from xplainfi.results.comparison import ComparisonResult
+from xplainfi.results.result import Result
+from xplainfi.results.shapley import SAGEResult, ShapleyResult
 from xplainfi.samplers.arf import ConditionalARFSampler
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.conformance import check_sampler
@@ -67,13 +89,6 @@ from xplainfi.samplers.permutation import MarginalPermutationSampler
 from xplainfi.samplers.reference import MarginalReferenceSampler
 from xplainfi.samplers.residual import ConditionalResidualSampler
 from xplainfi.samplers.sampler import FeatureSampler
-from xplainfi.trees.conditional_inference import (
-    ConditionalInferenceForestClassifier,
-    ConditionalInferenceForestRegressor,
-    ConditionalInferenceTreeClassifier,
-    ConditionalInferenceTreeRegressor,
-)
-from xplainfi.trees.ctree import CTree
 
 if TYPE_CHECKING:
     from xplainfi.selection.selector import ImportanceSelector
@@ -90,7 +105,10 @@ __all__ = [
     "WVIM",
     "AutoTuner",
     "BenchmarkResult",
+    "CIMethod",
     "CTree",
+    "ComparisonMethod",
+    "ComparisonResult",
     "ConditionalARFSampler",
     "ConditionalCtreeSampler",
     "ConditionalGaussianSampler",
@@ -103,10 +121,15 @@ __all__ = [
     "ConditionalSAGE",
     "ConditionalSampler",
     "Draws",
+    "Estimates",
+    "Evaluator",
     "FeatureImportanceMethod",
     "FeatureSampler",
+    "Fold",
+    "FoldSampler",
     "ImportanceSelector",
     "InputError",
+    "Intervention",
     "KnockoffGaussianSampler",
     "KnockoffSampler",
     "Learner",
@@ -116,16 +139,25 @@ __all__ = [
     "MarginalSampler",
     "Measure",
     "ModelError",
+    "Needs",
     "NotComputedError",
+    "Output",
+    "Param",
     "ParamSet",
     "PerturbationImportance",
     "Prediction",
+    "PredictionClassif",
+    "Record",
     "ResampleResult",
     "Resampling",
+    "Result",
+    "SAGEResult",
+    "ShapleyResult",
     "Task",
     "TaskClassif",
     "TaskGenerator",
     "TaskRegr",
+    "TrainingSet",
     "XplainfiWarning",
     "as_learner",
     "as_measure",
@@ -137,6 +169,8 @@ __all__ = [
     "benchmark_grid",
     "check_groups",
     "check_sampler",
+    "ci_methods",
+    "evaluators",
     "lrn",
     "lrns",
     "mlr_learners",

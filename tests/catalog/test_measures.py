@@ -19,6 +19,8 @@ from xplainfi import (
     mlr_measures,
     msr,
 )
+from xplainfi.core.task_types.classification import ClassTruth
+from xplainfi.core.task_types.regression import RegressionTruth
 from xplainfi.core.truth import Output, Truth
 
 R = reference("measures")
@@ -65,10 +67,10 @@ def test_quantile_measures_equal_rs(key):
 
 def random_case(measure, rng, n=40):
     if measure.task_type == "regr":
-        return Truth(rng.uniform(1, 3, n)), Output(rng.uniform(1, 3, (4, n)).round(1))
+        return RegressionTruth(rng.uniform(1, 3, n)), Output(rng.uniform(1, 3, (4, n)).round(1))
     k = 2 if "twoclass" in measure.properties else 3
     prob = rng.multinomial(8, np.ones(k) / k, (4, n)) / 8
-    return Truth(np.arange(n) % k, pd.Index(range(k))), Output(prob.argmax(axis=-1), prob)
+    return ClassTruth(np.arange(n) % k, pd.Index(range(k))), Output(prob.argmax(axis=-1), prob)
 
 
 @pytest.mark.parametrize("key", list(mlr_measures))

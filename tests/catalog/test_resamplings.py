@@ -15,7 +15,7 @@ from xplainfi import (
     rsmp,
     tsk,
 )
-from xplainfi.core.resampling import deal
+from xplainfi.core.resampling import assign_folds
 
 RANDOM = ["holdout", "subsampling", "cv", "repeated_cv", "bootstrap"]
 SPLITTERS = [sk.KFold(3, shuffle=True), sk.ShuffleSplit(3), sk.GroupKFold(3), sk.LeaveOneGroupOut()]
@@ -116,7 +116,7 @@ def test_dealing_keeps_units_whole_and_balances_folds_and_classes(n, count, stra
     rng = np.random.default_rng(seed)
     units = rng.permutation(np.repeat(np.arange(n), rng.integers(1, 4, n)))
     classes = rng.integers(3, size=n)[units] * stratified
-    folds = deal(units, count, rng, classes if stratified else None)
+    folds = assign_folds(units, count, rng, classes if stratified else None)
     table = pd.DataFrame({"unit": units, "class": classes, "fold": folds}).drop_duplicates()
     assert len(table) == n
     for _, part in [(None, table), *table.groupby("class")]:

@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from tests.support import numbers, reference
-from xplainfi.inference.estimates import Question
-from xplainfi.inference.means import Totals, fisher_test, t_test, two_sample_t_test
-from xplainfi.inference.multiplicity import adjust_p_values
-from xplainfi.inference.ranks import sign_test, wilcoxon_test
-from xplainfi.inference.walsh import walsh_average
+from xplainfi.inference.statistics.estimates import Hypothesis
+from xplainfi.inference.statistics.means import Totals, fisher_test, t_test, two_sample_t_test
+from xplainfi.inference.statistics.multiplicity import adjust_p_values
+from xplainfi.inference.statistics.ranks import sign_test, wilcoxon_test
+from xplainfi.inference.statistics.walsh import walsh_average
 
 R = reference("inference")
 CASES = [pytest.param(t["x"], r, id=t["id"]) for t in R["tests"] for r in t["results"]]
@@ -22,8 +22,8 @@ def totals(x):
     return Totals.of(np.array([x], dtype=float), np.ones(len(x)), None)
 
 
-def question(result):
-    return Question(1 - result["conf_level"], result["alternative"] == "two.sided")
+def hypothesis(result):
+    return Hypothesis(1 - result["conf_level"], result["alternative"] == "two.sided")
 
 
 def flat(found, *fields):
@@ -32,7 +32,7 @@ def flat(found, *fields):
 
 @pytest.mark.parametrize(("x", "result"), CASES)
 def test_t_equals_r(x, result):
-    found, r = t_test(totals(x), question(result)), result["t"]
+    found, r = t_test(totals(x), hypothesis(result)), result["t"]
     expected = numbers([r["estimate"], r["se"], r["statistic"], r["p_value"], *r["conf_int"]])
     np.testing.assert_allclose(
         flat(found, "estimate", "se", "statistic", "p_value", "lower", "upper"), expected, rtol=1e-9
@@ -42,7 +42,7 @@ def test_t_equals_r(x, result):
 @pytest.mark.parametrize(("x", "result"), CASES)
 def test_wilcoxon_equals_r(x, result):
     found, r = (
-        wilcoxon_test(np.array([x], dtype=float), question(result)),
+        wilcoxon_test(np.array([x], dtype=float), hypothesis(result)),
         result["wilcoxon_tight_root"],
     )
     np.testing.assert_allclose(
@@ -62,7 +62,7 @@ def test_wilcoxon_equals_r(x, result):
 
 @pytest.mark.parametrize(("x", "result"), CASES)
 def test_the_sign_test_equals_r_and_its_interval_inverts_it(x, result):
-    asked, r = question(result), result["binomial_zeros_dropped"]
+    asked, r = hypothesis(result), result["binomial_zeros_dropped"]
     found = sign_test(np.array([x], dtype=float), asked)
     np.testing.assert_allclose(
         flat(found, "statistic", "p_value"), [r["successes"], r["p_value"]], rtol=1e-9
@@ -97,14 +97,14 @@ def test_weights_and_clusters_equal_statsmodels():
     fit = sm.WLS(x, np.ones(90), weights).fit(
         cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True
     )
-    found = t_test(Totals.of(x[None], weights, clusters), Question())
+    found = t_test(Totals.of(x[None], weights, clusters), Hypothesis())
     expected = [fit.params[0], fit.bse[0], fit.pvalues[0], *fit.conf_int()[0]]
     np.testing.assert_allclose(flat(found, "estimate", "se", "p_value", "lower", "upper"), expected)
 
 
 def test_two_samples_equal_welchs_test():
     a, b = np.random.default_rng(0).normal([[0], [0.5]], [[1], [2]], (2, 30))
-    found = two_sample_t_test(totals(a), totals(b[:20]), Question())
+    found = two_sample_t_test(totals(a), totals(b[:20]), Hypothesis())
     assert found.p_value[0] == pytest.approx(stats.ttest_ind(a, b[:20], equal_var=False).pvalue)
 
 
@@ -117,7 +117,7 @@ def test_fisher_approaches_the_test_over_all_flips(two_sided):
         null, observed = signs @ (x - shift), (x - shift).sum()
         return np.mean(np.abs(null) >= abs(observed) - 1e-9 if both else null >= observed - 1e-9)
 
-    asked = Question(0.1, two_sided)
+    asked = Hypothesis(0.1, two_sided)
     found = fisher_test(totals(x), asked, 100_000, np.random.default_rng(0))
     assert found.p_value[0] == pytest.approx(exact(0, two_sided), abs=0.005)
     assert exact(found.lower[0] - 0.02, False) < asked.tail < exact(found.lower[0] + 0.02, False)

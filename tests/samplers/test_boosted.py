@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-import xplainfi.trees.marginalise
+import xplainfi.kernels.marginalise
 from xplainfi.samplers.residual.boosted import Boosted
 
 
@@ -25,8 +25,8 @@ def test_many_rows_take_the_kernel_and_get_the_models_predictions(n_classes, mon
 
 
 def test_a_small_job_does_not_load_the_kernel(monkeypatch):
-    monkeypatch.delitem(sys.modules, xplainfi.trees.marginalise.__name__)
+    monkeypatch.delitem(sys.modules, xplainfi.kernels.marginalise.__name__)
     X = np.random.default_rng(0).normal(size=(15_000, 4))
     model = HistGradientBoostingRegressor(max_iter=3).fit(X[:200], X[:200, 0])
     np.testing.assert_array_equal(Boosted(model, 0)(X)[:, 0], model.predict(X))
-    assert "xplainfi.trees.marginalise" not in sys.modules
+    assert "xplainfi.kernels.marginalise" not in sys.modules

@@ -28,6 +28,7 @@ from xplainfi.base.frames import Container
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.types import Array, Name
 from xplainfi.core.model import Model, describe
+from xplainfi.core.task_types.classification import ClassificationModel
 from xplainfi.core.training import VALIDATION_SHARE, TrainingSet, set_aside
 
 #: Ensembles that give their members other rows than they got themselves.
@@ -60,7 +61,14 @@ def fit_estimator(estimator: Any, data: TrainingSet, columns: list[Name]) -> Mod
     takes_index = not row_wise and type(container) is Container and task.backend.has_labels
     if takes_index:
         frame.index = task.backend.index[data.rows]
-    model = Model(estimator, columns, container, dtypes, row_wise=row_wise, takes_index=takes_index)
+    model = data.model(
+        estimator,
+        features=columns,
+        container=container,
+        dtypes=dtypes,
+        row_wise=row_wise,
+        takes_index=takes_index,
+    )
     numbered = any(library_of(part).numbers_classes for part in everything)
     y = data.codes if numbered else data.y
     _seed(estimator, everything, data.seed)
@@ -79,13 +87,13 @@ def fit_estimator(estimator: Any, data: TrainingSet, columns: list[Name]) -> Mod
             "If a step refuses a constant column, give it that column alone, in a leading "
             "ColumnTransformer."
         ) from error
-    if data.labels is None:
+    if not isinstance(model, ClassificationModel):
         return model
     return evolve(model, labels=_labels(estimator, y, data), threshold=threshold_of(estimator))
 
 
 def threshold_of(classifier: Any) -> tuple[int, float] | None:
-    """Return `Model.threshold` for a fitted classifier or pipeline."""
+    """Return `ClassificationModel.threshold` for a fitted classifier or pipeline."""
     last = steps(classifier)[-1]
     return library_of(last).threshold(last)
 

@@ -18,6 +18,7 @@ from xplainfi.base.types import Array
 from xplainfi.core.learner import Learner
 from xplainfi.core.model import Model, prediction_failure
 from xplainfi.core.task import Task
+from xplainfi.core.task_types.classification import ClassificationModel
 from xplainfi.core.truth import Truth
 
 #: A documented convention for the order of the classes is refused only on strong evidence.
@@ -97,17 +98,17 @@ class FunctionLearner(Learner):
         row_wise = self._native and self._library.is_row_wise(source)
         takes_index = not row_wise and type(model.container) is Container
         model = evolve(model, row_wise=row_wise, takes_index=takes_index)
-        if task.classes is not None:
+        if isinstance(model, ClassificationModel):
             model = self._with_classes(model, task)
         self.predict_types = ["response", "prob"] if function.gives_prob else ["response"]
         if self._prob_by_default:
             self.predict_type = self.predict_types[-1]
-        return model.for_data(task.feature_dtypes, task.classes, task.container)
+        return task.apply(model)
 
-    def _with_classes(self, model: Model, task: Task) -> Model:
+    def _with_classes(self, model: ClassificationModel, task: Task) -> Model:
         """Work out whether the function gives probabilities, and for which classes."""
         function, rows = model.estimator, task.row_ids[:_SAMPLE_ROWS]
-        truth, own = task.outcomes(rows), function.predictor.labels
+        truth, own = task.ground_truth(rows), function.predictor.labels
         classes, least_z = pd.Index(task.classes), None
         if own is None:
             sample = _sample(model, task, rows)
@@ -124,11 +125,11 @@ class FunctionLearner(Learner):
                 labels = [labels[int(code)] for code in own]
         function.classes_ = pd.Index(labels).to_numpy()
         return evolve(
-            model, labels=pd.Index(labels), least_z=least_z, response_from_prob=function.gives_prob
+            model, labels=pd.Index(labels), least_z=least_z, completion_is_exact=function.gives_prob
         )
 
     def _by_convention(self, one_column: bool, truth: Truth) -> tuple[list[Any], float]:
-        """Return the labels of a model that names none, and `Model.least_z` for them."""
+        """Return the labels of a model that names none, and the `least_z` for them."""
         classes = pd.Index(truth.classes)
         if not one_column:
             return list(sort_labels(classes)), CLEARLY_REVERSED

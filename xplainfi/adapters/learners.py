@@ -36,6 +36,7 @@ from xplainfi.core.learner import Learner
 from xplainfi.core.model import Model
 from xplainfi.core.registry import mlr_learners
 from xplainfi.core.task import Task
+from xplainfi.core.task_types.classification import ClassificationModel
 from xplainfi.core.training import TrainingSet
 
 #: Networks whose `fit` continues from their weights, so that they can only predict here.
@@ -98,9 +99,9 @@ class EstimatorLearner(Learner):
         self._check_task_type(task)
         estimator = self._estimator
         model = match_columns(estimator, self._columns, receivers(estimator), task)
-        if task.classes is not None:
-            model = _with_classes(model, task.classes)
-        model = model.for_data(task.feature_dtypes, task.classes, task.container)
+        if isinstance(model, ClassificationModel):
+            model = _with_classes(model, pd.Index(task.classes))
+        model = task.apply(model)
         if self._takes_array(model, task):
             model = evolve(model, container=ArrayContainer(), dtypes={})
         takes_index = not self._row_wise and type(model.container) is Container
@@ -149,7 +150,7 @@ def _thread_settings(estimator: Any, most: int) -> list[tuple[Any, dict[str, int
     ]
 
 
-def _with_classes(model: Model, classes: pd.Index) -> Model:
+def _with_classes(model: ClassificationModel, classes: pd.Index) -> Model:
     """Give a fitted classifier its labels; without `classes_` they are taken to be sorted."""
     own = getattr(model.estimator, "classes_", None)
     if own is None or not len(own):

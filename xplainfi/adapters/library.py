@@ -129,7 +129,7 @@ class Library:
         return {}
 
     def threshold(self, model: Any) -> tuple[int, float] | None:
-        """Return `Model.threshold`, if a classifier does not pick the most probable class."""
+        """Return its `threshold`, if a classifier does not pick the most probable class."""
         return None
 
     def snapshot(self, model: Any) -> Any:

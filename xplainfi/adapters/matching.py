@@ -56,7 +56,7 @@ def match_columns(estimator: Any, columns: Columns, receivers: list[Any], task: 
             "features, and there are no names to match them by. Keep the same ones with "
             "task.select(...)."
         )
-    model = Model(estimator, features, *input_form(receivers, task, features))
+    model = task.model_class(estimator, features, *input_form(receivers, task, features))
     if columns.names is not None and from_array:
         return evolve(model, container=Container(), names=columns.names)
     return model

@@ -22,7 +22,7 @@ def sorted_positions(truth: Truth) -> Array:
 
 
 def _numbers(truth: Truth, x: Array) -> tuple[Array, Array]:
-    """Return the outcomes and the predictions as floats; classes count as their labels."""
+    """Return the targets and the predictions as floats; classes count as their labels."""
     y, predicted = (np.asarray(truth.labelled(each), dtype=float) for each in (truth.values, x))
     return y, predicted
 

@@ -1,13 +1,14 @@
 """scikit-learn's scorers and metrics, and users' own metric functions, as measures."""
 
 import sys
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from inspect import signature
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from xplainfi.adapters.row_losses import ROW_LOSSES, accuracy_score, sorted_positions
 from xplainfi.base.checks import check_choice
@@ -16,8 +17,8 @@ from xplainfi.base.types import Array, TaskType
 from xplainfi.core.as_measure import refuse_settings
 from xplainfi.core.measure import Measure
 from xplainfi.core.model import describe
-from xplainfi.core.registry import mlr_measures
-from xplainfi.core.truth import OUTPUT_KINDS, Truth
+from xplainfi.core.registry import mlr_measures, output_kinds
+from xplainfi.core.truth import Truth
 
 _KIND_OF_METHOD = {"predict": "response", "predict_proba": "prob", "decision_function": "decision"}
 #: What scikit-learn's metrics take, if not the predictions themselves; the first that there is.
@@ -151,6 +152,26 @@ def _like(metric: Metric, hook: Hook, truth: Truth, predicted: Array) -> Array:
     return own if own.shape == values.shape else values
 
 
+def _row_by_row(metric: Metric, truth: Truth, predicted: Array) -> Array:
+    """Return a metric of each single row and repeat, if the metric is the mean of these."""
+    refusal = InputError(
+        f"{metric.name!r} is not the mean of its values for single rows. For tests on rows, use a "
+        f"measure such as {truth.usual_loss!r}, or as_measure(function, row_wise=True)."
+    )
+    unweighted = evolve(truth, weights=None)
+    losses = np.empty(predicted.shape[:2])
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            for i in range(len(truth)):
+                losses[:, i] = metric(unweighted.take(np.array([i])), predicted[:, i : i + 1])
+    except InputError as error:
+        raise refusal from error
+    scale = np.abs(losses).max(initial=0)
+    if not np.allclose(truth.mean(losses), metric(truth, predicted), rtol=1e-9, atol=1e-12 * scale):
+        raise refusal
+    return losses
+
+
 def _on_ranks(hook: Hook, truth: Truth, values: Array) -> Array:
     """Let a hook that ranks probabilities rank decision values, by moving these into 0 to 1."""
     if values.min() < 0 or values.max() > 1:
@@ -183,8 +204,23 @@ class MetricMeasure(Measure):
         usable = (kind for kind in self.inputs if kind in available)
         self.predict_type = next(usable, "prob" if "prob" in self.inputs else self.inputs[0])
 
+    def as_mean(self) -> Measure | None:
+        """Return a mean of the function's values for single rows, which checks that it is right.
+
+        That is slow, and is tried only for users' functions. scikit-learn's means are known.
+        """
+        if self.is_mean_loss or self.metric.stock_name is not None:
+            return super().as_mean()
+        mean = Measure(
+            self.id,
+            loss=partial(_row_by_row, self.metric),
+            minimize=self.minimize,
+            predict_type=self.predict_type,
+        )
+        return mean.configure(use_weights=self.use_weights)
+
     def check(self, truth: Truth) -> None:
-        """Raise an error unless the metric can score outcomes of this kind."""
+        """Raise an error unless the metric can score targets of this kind."""
         super().check(truth)
         if truth.n_classes == 2:
             self.metric.positive_label(truth)
@@ -266,7 +302,7 @@ def _from_function(
         minimize = metric.name.endswith(("_error", "_loss", "_deviance"))
     inputs: Sequence[str]
     if predict_type is not None:
-        inputs = [check_choice("predict_type", predict_type, OUTPUT_KINDS)]
+        inputs = [check_choice("predict_type", predict_type, output_kinds())]
     elif metric.stock_name is not None:
         inputs = _INPUTS.get(metric.name, ["response"])
     else:

@@ -42,7 +42,7 @@ class _Splitting:
             # They read only the order of the labels, and nothing of X.
             if y is None and (strata or task.n_classes):
                 y = _sorted_codes(task, (strata or task.target_names)[0], rows)
-            self._X = self._y = task.outcomes(rows).values if y is None else y
+            self._X = self._y = task.ground_truth(rows).values if y is None else y
             groups = roles["group"] if needs_groups(splitter) else []
             self._groups = _sorted_codes(task, groups[0], rows) if groups else None
         else:

@@ -1,7 +1,7 @@
 """Names for the kinds of values that pass between the layers."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,4 +14,5 @@ Names: TypeAlias = Hashable | Iterable[Hashable]
 #: The values of one column: a numpy array or a pandas extension array.
 Column: TypeAlias = Any
 RandomState: TypeAlias = int | np.random.Generator | np.random.RandomState | None
-TaskType: TypeAlias = Literal["regr", "classif"]
+#: The key of a task type, such as "regr" or "classif".
+TaskType: TypeAlias = str

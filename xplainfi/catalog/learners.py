@@ -7,8 +7,8 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, choice, flag, integer, real
 from xplainfi.catalog.table_learner import Recipe, add_learner
 from xplainfi.core.learner import Learner
-from xplainfi.trees.conditional_inference import parameters
-from xplainfi.trees.ctree import CTREE_PARAMS
+from xplainfi.forests.conditional_inference import parameters
+from xplainfi.forests.ctree import CTREE_PARAMS
 
 _PLAIN = ("multiclass",)
 _WEIGHTED = (*_PLAIN, "weights")

@@ -8,7 +8,7 @@ from xplainfi.base.checks import check_count
 from xplainfi.base.params import real
 from xplainfi.base.seeds import draw_seed, stream
 from xplainfi.base.types import Array, RandomState
-from xplainfi.core.task_types import TaskRegr
+from xplainfi.core.task_types.regression import TaskRegr
 
 
 def _normals(n: int, count: int, random_state: RandomState) -> Array:

@@ -5,55 +5,15 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-import numpy as np
 from attrs import frozen
 
 from xplainfi.base.params import Param, ParamSet
-from xplainfi.base.seeds import stream
-from xplainfi.base.types import Array
 from xplainfi.catalog.estimators.encoder import FrameEncoder
+from xplainfi.catalog.estimators.fit import Fit
 from xplainfi.core.learner import Learner
 from xplainfi.core.model import Model
 from xplainfi.core.registry import mlr_learners
-from xplainfi.core.resampling import deal
 from xplainfi.core.training import TrainingSet
-
-
-@frozen(eq=False)
-class Fit:
-    """What the function that fits an estimator gets.
-
-    Attributes
-    ----------
-    X : ndarray of shape (n_rows, n_columns)
-        The encoded features.
-    data : TrainingSet
-        The target, the weights, the seed and the inner splits.
-    encoder : FrameEncoder
-        How `X` came about.
-    prob : bool
-        Whether probabilities are wanted.
-    """
-
-    X: Array
-    data: TrainingSet
-    encoder: FrameEncoder
-    prob: bool
-
-    @property
-    def classifies(self) -> bool:
-        """Whether the target is a class."""
-        return self.data.labels is not None
-
-    def weights(self, rows: Array | slice = slice(None)) -> Array | None:
-        """Return the weights of some rows, if there are weights."""
-        return None if self.data.weights is None else self.data.weights[rows]
-
-    def folds(self, count: int) -> list[tuple[Array, Array]]:
-        """Return shuffled folds that keep dependent rows together and spread each class."""
-        classes = self.data.codes if self.classifies else None
-        fold = deal(self.data.units, count, stream(self.data.seed, "inner folds"), classes)
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 
 
 @frozen
@@ -95,7 +55,7 @@ class TableLearner(Learner):
             key,
             "classif" if classifies else "regr",
             ParamSet(recipe.params),
-            ["response"] + ["prob"] * classifies,
+            ["response", "prob"] if classifies else ["response"],
             [*recipe.properties, "twoclass"] if classifies else regressor,
             recipe.label,
         )
@@ -114,11 +74,11 @@ class TableLearner(Learner):
             from xplainfi.catalog.estimators.simple import featureless
 
             estimator = featureless(data, **({} if self.recipe.factors else values))
-            return Model(estimator, [], labels=data.labels)
+            return data.model(estimator, features=[])
         encoder = FrameEncoder(self.recipe.factors, values.pop("scale", False)).fit(data.X)
         context = Fit(encoder.transform(data.X), data, encoder, self.predict_type == "prob")
         pipeline = Pipeline([("encode", encoder), ("model", fit(context, **values))])
-        return Model(pipeline, data.features, labels=data.labels, response_from_prob=True)
+        return data.model(pipeline, completion_is_exact=True)
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         title, facts = super()._describe()

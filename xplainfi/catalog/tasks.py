@@ -8,7 +8,8 @@ import pandas as pd
 
 from xplainfi.core.registry import mlr_tasks
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import TaskClassif, TaskRegr
+from xplainfi.core.task_types.classification import TaskClassif
+from xplainfi.core.task_types.regression import TaskRegr
 
 
 def _load(key: str, kind: type[Task], label: str, dtypes: dict[str, Any]) -> Task:

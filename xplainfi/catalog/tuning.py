@@ -10,7 +10,7 @@ import pandas as pd
 from xplainfi.base.errors import InputError, NotComputedError
 from xplainfi.base.params import TuneToken
 from xplainfi.base.seeds import stream
-from xplainfi.base.types import Array
+from xplainfi.catalog.resamplings import Custom
 from xplainfi.catalog.search_space import Axis, Terminator, Tuner, candidates, tnr, trm
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.as_measure import as_measures
@@ -18,6 +18,8 @@ from xplainfi.core.as_resampling import as_resampling
 from xplainfi.core.learner import Learner
 from xplainfi.core.measure import Measure
 from xplainfi.core.model import Model
+from xplainfi.core.resample import ResampleResult, run_iteration
+from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.training import TrainingSet
 
@@ -83,7 +85,7 @@ class AutoTuner(Learner):
 
     def _measure_for(self, task: Task) -> Measure:
         measures = as_measures(
-            self.measure, task.outcomes(task.row_ids), self.output_kinds(), self.predict_types
+            self.measure, task.ground_truth(task.row_ids), self.output_kinds(), self.predict_types
         )
         if len(measures) > 1 or measures[0].minimize is None:
             raise InputError("Tuning needs one `measure`, which is minimised or maximised.")
@@ -106,31 +108,33 @@ class AutoTuner(Learner):
         super().check(task)
         self._learner_for(self._measure_for(task))
 
-    def _inner_splits(self, data: TrainingSet) -> list[list[Array]]:
+    def _inner_splits(self, data: TrainingSet) -> Resampling:
         """Split the distinct rows, and let their bootstrap copies follow them."""
         copies = np.bincount(data.rows)
         inner = self.resampling.for_task(data.task.clone().filter(data.rows), data.seed)
-        return [
-            [np.repeat(rows, copies[rows]) for rows in (inner.train_set(i), inner.test_set(i))]
-            for i in range(len(inner))
-        ]
+        train, test = (
+            [np.repeat(rows, copies[rows]) for rows in map(rows_of, range(len(inner)))]
+            for rows_of in (inner.train_set, inner.test_set)
+        )
+        return Custom().instantiate(data.task, train, test)
 
     def _fit(self, data: TrainingSet) -> Model:
         measure = self._measure_for(data.task)
         learner = self._learner_for(measure)
-
-        def train(values: dict[str, Any], rows: Array) -> Learner:
-            configured = learner.clone().configure(**values)
-            return configured.fitted(data.task, rows, data.seed, data.features)
-
         seconds, batch = self._limits.get("secs"), self.tuner.param_set["batch_size"]
         count = self._limits.get("n_evals", None if seconds is None else _MOST_TIMED)
         count = count and -(-count // batch) * batch
         waiting = candidates(self.tuner, self.search_space, count, stream(data.seed, "tuning"))
         splits, scores, start = self._inner_splits(data), [], perf_counter()
         for values in waiting:
-            tests = (train(values, rows).predict(data.task, test) for rows, test in splits)
-            scores.append(measure.aggregator(np.array([measure.score(each) for each in tests])))
+            candidate = learner.clone().configure(**values)
+            iterations = [
+                run_iteration(data.task, candidate, splits, i, data.seed, data.features)
+                for i in range(len(splits))
+            ]
+            scores.append(
+                ResampleResult(data.task, candidate, splits, iterations).aggregate(measure)
+            )
             if seconds is not None and not len(scores) % batch and perf_counter() - start > seconds:
                 break
         if np.isnan(scores).all():
@@ -139,7 +143,9 @@ class AutoTuner(Learner):
                 "folds, stratify the task, or choose another measure."
             )
         best = int(np.nanargmin(scores) if measure.minimize else np.nanargmax(scores))
-        winner = train(waiting[best], data.rows)
+        winner = learner.configure(**waiting[best]).fitted(
+            data.task, data.rows, data.seed, data.features
+        )
         archive = pd.DataFrame(waiting[: len(scores)]).assign(**{measure.id: scores})
         self._outcome = winner, archive, best
         return winner._trained().model

@@ -79,20 +79,19 @@ def refuse_settings(given: Collection[str]) -> None:
 def as_measures(
     x: Any, truth: Truth, predicted: Collection[str], possible: Collection[str] = ()
 ) -> list[Measure]:
-    """Return one or several measures, checked against the outcomes.
+    """Return one or several measures, checked against the targets.
 
     Parameters
     ----------
     x : anything that `as_measure` takes, a list of these, or None
         None gives the default.
     truth : Truth
-        The outcomes.
+        The targets.
     predicted, possible : collection of str
         The kinds of output that the model gives, and further ones that it can be asked for.
     """
     if x is None:
-        brier = "classif.bbrier" if truth.n_classes == 2 else "classif.mbrier"
-        x = "regr.mse" if not truth.n_classes else brier if "prob" in predicted else "classif.ce"
+        x = truth.default_measure(predicted)
     measures = [as_measure(item) for item in (x if isinstance(x, list | tuple) else [x])]
     if not measures:
         raise InputError("`measure` is an empty list. Pass a measure, or None for the default.")

@@ -11,8 +11,8 @@ from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import RandomState
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.as_resampling import as_resampling
+from xplainfi.core.as_task import copy_of_task
 from xplainfi.core.resample import ResampleResult, resample
-from xplainfi.core.task_types import copy_of_task
 
 
 class BenchmarkResult(Described):

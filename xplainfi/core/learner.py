@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from copy import copy
-from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
@@ -10,17 +9,16 @@ import pandas as pd
 from attrs import evolve, frozen
 
 from xplainfi.base.checks import check_choice
-from xplainfi.base.columns import column_values, level_codes
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, ModelError, NotComputedError, listing
 from xplainfi.base.frames import read_frame
 from xplainfi.base.params import Parameterised, ParamSet, TuneToken
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import Array, Name, RandomState, TaskType
+from xplainfi.core.as_task import copy_of_task
 from xplainfi.core.model import Model, describe
 from xplainfi.core.prediction import Prediction
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import copy_of_task
 from xplainfi.core.training import TrainingSet
 from xplainfi.core.truth import Truth
 
@@ -31,15 +29,15 @@ _FIELDS = ("id", "label", "predict_type", "use_weights", "random_state")
 class Trained:
     """What training leaves behind: the model, and where it came from.
 
+    `truth` has one row, and shows what the targets are like.
     `row_hashes` lets the training rows be found in other data. Only `Learner.train` keeps them.
     """
 
     model: Model
     fingerprint: str
     row_ids: Array
-    target: Name
-    outcomes: Truth
-    seconds: float
+    targets: list[Name]
+    truth: Truth
     row_hashes: Array | None = None
 
 
@@ -98,7 +96,7 @@ class Learner(Parameterised, Described):
         self._predict_type = "response"
 
     def _fit(self, data: TrainingSet) -> Model:
-        """Fit a model."""
+        """Fit an estimator, and return ``data.model(estimator)``. A subclass fills this hook."""
         raise NotImplementedError
 
     @property
@@ -108,7 +106,9 @@ class Learner(Parameterised, Described):
 
     @predict_type.setter
     def predict_type(self, value: str) -> None:
-        value = check_choice("predict_type", value, ("response", "prob"))
+        value = check_choice(
+            "predict_type", value, dict.fromkeys(["response", "prob", *self.predict_types])
+        )
         if value not in self.predict_types:
             raise InputError(
                 f"`learner` {self.id!r} cannot predict probabilities. Use a classifier that can "
@@ -158,12 +158,7 @@ class Learner(Parameterised, Described):
                 "has to be trained here. Pass an estimator that can be fitted from scratch. Or "
                 'pass it fitted to a method that does not refit, with resampling="all_test".'
             )
-        n_classes = task.n_classes
-        if n_classes > 2 and "multiclass" not in self.properties:
-            raise InputError(
-                f"`learner` {self.id!r} handles two classes, but the task has {n_classes}. "
-                "Use one such as 'classif.multinom'."
-            )
+        task.check_learner(self.id, self.properties)
         weighted = task.col_roles["weights_learner"] and self.use_weights == "use"
         if weighted and "weights" not in self.properties:
             raise InputError(
@@ -201,7 +196,7 @@ class Learner(Parameterised, Described):
             raise InputError("`row_ids` is empty; a learner needs rows to train on.")
         vars(self).update(vars(self.fitted(task, rows.copy(), draw_seed(self.random_state))))
         state = self._trained()
-        hashes = task.backend.row_hashes([state.target, *state.model.features], rows)
+        hashes = task.backend.row_hashes([*state.targets, *state.model.features], rows)
         self.state = evolve(state, row_hashes=hashes)
         return self
 
@@ -216,16 +211,14 @@ class Learner(Parameterised, Described):
             task, rows, task.feature_names if features is None else features, seed, weights
         )
         twin = self.clone().reset()
-        start = perf_counter()
         try:
             model = twin._fit(data)
         except (InputError, ModelError, ImportError):
             raise
         except Exception as error:
             raise ModelError(f"{self.id!r} failed to train: {describe(error)}") from error
-        seconds = perf_counter() - start
-        target, outcomes = task.target_names[0], task.outcomes(rows[:0])
-        twin.state = Trained(model, task.backend.fingerprint, rows, target, outcomes, seconds)
+        truth = task.ground_truth(rows[:1])
+        twin.state = Trained(model, task.backend.fingerprint, rows, task.target_names, truth)
         return twin
 
     def _trained(self) -> Trained:
@@ -236,7 +229,7 @@ class Learner(Parameterised, Described):
     def model_for(self, task: Task) -> Model:
         """Return the model as it applies to a task's features and classes."""
         self._check_task_type(task)
-        return self._trained().model.for_data(task.feature_dtypes, task.classes, task.container)
+        return task.apply(self._trained().model)
 
     def output_kinds(self) -> set[str]:
         """Return what a `Prediction` of this learner holds."""
@@ -250,7 +243,7 @@ class Learner(Parameterised, Described):
         frame = task.table(rows, model.features).frame
         frame.index = task.backend.index[rows] if model.takes_index else pd.RangeIndex(len(rows))
         output = model.predict(frame, self.output_kinds())
-        return Prediction(rows, evolve(task.outcomes(rows), classes=model.classes), output)
+        return Prediction.of(rows, model.as_predicted(task.ground_truth(rows)), output)
 
     def predict_newdata(self, newdata: Any, task: Task | None = None) -> Prediction:
         """Predict rows that are in no task; with the target among the columns, they can be scored.
@@ -265,26 +258,19 @@ class Learner(Parameterised, Described):
         frame, container = read_frame(newdata, "newdata")
         if task is None:
             state = self._trained()
-            model, target, outcomes = state.model, state.target, state.outcomes
+            model, targets, truth = state.model, state.targets, state.truth
         else:
             model = self.model_for(task) if self.state is None else self.state.model
-            target, outcomes = task.target_names[0], task.outcomes(task.row_ids[:0])
-        model = model.for_data(frame.dtypes.to_dict(), outcomes.classes, container)
-        values = np.zeros(len(frame))
-        if known := target in frame.columns:
-            column = column_values(frame[target])
-            if model.classes is None:
-                values = pd.to_numeric(frame[target]).to_numpy(dtype=float, na_value=np.nan)
-            else:
-                values = level_codes(column, model.classes)
-            known = not np.isnan(values).any()
-        if model.classes is not None:
-            values = np.nan_to_num(values).astype(np.intp)
-        truth = evolve(outcomes, values=values, classes=model.classes, weights=None)
+            targets, truth = task.target_names, task.ground_truth(task.row_ids[:1])
+        model = model.for_data(frame.dtypes.to_dict(), container, truth)
+        truth = model.as_predicted(truth)
+        observed = truth.read(frame[targets]) if set(targets) <= set(frame.columns) else None
         if model.takes_index and isinstance(newdata, pd.DataFrame):
             frame.index = newdata.index
-        output = model.predict(frame, self.output_kinds())
-        return Prediction(np.arange(len(frame)), truth, output, known)
+        output, rows = model.predict(frame, self.output_kinds()), np.arange(len(frame))
+        if observed is None:
+            return Prediction.of(rows, truth.take(np.zeros_like(rows)), output, known=False)
+        return Prediction.of(rows, observed, output)
 
     def predict_newdata_fast(self, newdata: Any, task: Task | None = None) -> dict[str, Any]:
         """Return only the "response" and the "prob" of `predict_newdata`, as a dict."""

@@ -11,7 +11,8 @@ from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, Parameterised, ParamSet
 from xplainfi.base.types import Array, TaskType
-from xplainfi.core.truth import OUTPUT_KINDS, Output, Truth
+from xplainfi.core.registry import output_kinds
+from xplainfi.core.truth import Output, Truth
 
 
 class Measure(Parameterised, Described):
@@ -85,7 +86,7 @@ class Measure(Parameterised, Described):
         self.task_type = task_type
         self.minimize = minimize
         self.range = range
-        self.predict_type = check_choice("predict_type", predict_type, OUTPUT_KINDS)
+        self.predict_type = check_choice("predict_type", predict_type, output_kinds())
         implied = ["obs_loss"] * (loss is not None) + ["weights"] * (score is None)
         self.properties = sorted({*properties, *implied})
         self.aggregator = aggregator
@@ -108,6 +109,10 @@ class Measure(Parameterised, Described):
         """Whether the score is the mean of the row-wise losses, as row-wise tests need."""
         return self._score is None
 
+    def as_mean(self) -> "Measure | None":
+        """Return the measure as a mean of row-wise losses; None if it is known to be none."""
+        return self if self.is_mean_loss else None
+
     @property
     def has_influence(self) -> bool:
         """Whether `linearised` is available."""
@@ -123,25 +128,14 @@ class Measure(Parameterised, Described):
         return self
 
     def check(self, truth: Truth) -> None:
-        """Raise an error unless the measure can score outcomes of this kind."""
-        task_type = "classif" if truth.n_classes else "regr"
-        if self.task_type not in (None, task_type):
-            usual = "classif.ce" if truth.n_classes else "regr.mse"
+        """Raise an error unless the measure can score targets of this kind."""
+        if self.task_type not in (None, truth.task_type):
             raise InputError(
-                f"`measure` {self.id!r} is for {self.task_type} tasks, but this is a {task_type} "
-                f"task. Use a measure such as {usual!r}, or make the task with "
-                f"as_task_{self.task_type}."
+                f"`measure` {self.id!r} is for {self.task_type} tasks, but this is a "
+                f"{truth.task_type} task. Use a measure such as {truth.default_measure(())!r}, or "
+                f"make the task with as_task_{self.task_type}."
             )
-        if "twoclass" in self.properties and truth.n_classes != 2:
-            raise InputError(
-                f"`measure` {self.id!r} needs two classes, but the task has {truth.n_classes}. Use "
-                "'classif.ce', 'classif.mbrier', 'classif.logloss' or 'classif.mauc_aunu'."
-            )
-        if "positive" in self.properties and truth.n_classes == 2 and not truth.positive_chosen:
-            raise InputError(
-                f"`measure` {self.id!r} depends on which class is positive. Pass `positive=` to "
-                f"as_task_classif: {' or '.join(map(repr, truth.labelled(np.arange(2)).tolist()))}."
-            )
+        truth.check_measure(self.id, self.properties)
         if self.view(truth).weights is not None and "weights" not in self.properties:
             raise InputError(
                 f"`measure` {self.id!r} cannot use the task's weights. Choose another, or set "
@@ -152,7 +146,7 @@ class Measure(Parameterised, Described):
         """Set `predict_type` to a kind of output at hand, if the measure takes several."""
 
     def view(self, truth: Truth) -> Truth:
-        """Return the outcomes as this measure sees them: without weights, if it ignores them."""
+        """Return the targets as this measure sees them: without weights, if it ignores them."""
         if self.use_weights == "ignore" and truth.weights is not None:
             return evolve(truth, weights=None)
         return truth
@@ -167,11 +161,11 @@ class Measure(Parameterised, Described):
     def losses(self, truth: Truth, output: Output) -> Array:
         """Return the loss of each repeat and row."""
         if self._loss is None:
-            usual = "'classif.logloss' or 'classif.ce'" if truth.n_classes else "'regr.mse'"
             raise InputError(
-                f"The measure {self.id!r} has no row-wise loss. Use one that has, such as {usual}."
+                f"The measure {self.id!r} has no row-wise loss. Use one that has, such as "
+                f"{truth.usual_loss!r}."
             )
-        return self._call(self._loss, truth, output)
+        return self._call(self._loss, self.view(truth), output)
 
     def linearised(self, truth: Truth, output: Output) -> Array:
         """Return values per repeat and row whose mean is the score and whose spread is its own."""
@@ -188,7 +182,7 @@ class Measure(Parameterised, Described):
             return values if self._pooled is None else self._pooled(self.view(truth), values)
 
     def _call(self, hook: Callable[..., Array], truth: Truth, output: Output) -> Array:
-        if self.predict_type not in output.kinds:
+        if self.predict_type not in output:
             if self.predict_type == "decision":
                 raise self.no_decisions_error()
             raise InputError(

@@ -1,8 +1,8 @@
 """A fitted estimator, with what it takes to hand it its own kind of data and read its output."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,12 @@ from xplainfi.base.errors import InputError, ModelError, listing
 from xplainfi.base.frames import Container
 from xplainfi.base.table import as_frame
 from xplainfi.base.types import Array, Column, Name
-from xplainfi.core.truth import DecisionRule, Output
-
-#: The decision value of a class that the model does not know.
-_NEVER = -1e100
+from xplainfi.core.truth import Completion, Output, Truth, as_it_is
 
 
 @frozen(eq=False)
 class Model:
-    """A fitted estimator and its input and output conventions.
+    """A fitted estimator and its input and output conventions. Each task type has a subclass.
 
     Attributes
     ----------
@@ -41,17 +38,8 @@ class Model:
         Whether its prediction for a row is known to depend on that row's features alone.
     takes_index : bool
         Whether it gets the index of the user's frame.
-    labels : Index or None
-        The label of each of its classes, in the order of its probability columns.
-    classes : Index or None
-        The order of the classes in the output; it may list more than `labels`.
-    least_z : float or None
-        If `labels` rests on a convention rather than on what the estimator says, the test rows
-        check it: no two classes may be told apart with a z-score below this.
-    threshold : pair of int and float, or None
-        One of two `labels`, by position, and the probability from which it is predicted.
-    response_from_prob : bool
-        Whether `predict` is known to follow `rule`.
+    completion_is_exact : bool
+        Whether `completion` is known to give what the estimator would.
     """
 
     estimator: Any
@@ -62,46 +50,28 @@ class Model:
     constants: dict[Name, Column] = field(factory=dict)
     row_wise: bool = True
     takes_index: bool = False
-    labels: pd.Index | None = None
-    classes: pd.Index | None = None
-    least_z: float | None = None
-    threshold: tuple[int, float] | None = None
-    response_from_prob: bool = False
+    completion_is_exact: bool = False
 
-    def for_data(
-        self, dtypes: Mapping[Name, Any], classes: pd.Index | None, container: Container
-    ) -> "Model":
-        """Return the model as it applies to some columns; its classes start with the given ones."""
+    #: The kind of output that can be averaged over draws.
+    averaged_kind: ClassVar[str] = "response"
+    #: For a message: why `completion` may not hold, and the remedy.
+    not_derivable: ClassVar[str] = ""
+
+    def for_data(self, dtypes: Mapping[Name, Any], container: Container, truth: Truth) -> Self:
+        """Return the model as it applies to some columns and their targets."""
         if lacking := [name for name in self.features if name not in dtypes]:
             raise InputError(
                 f"The model was fitted on {listing(lacking)}, which the data does not have as "
                 "features. Add them, or train the learner again on these features."
             )
         needed = {name: dtype for name, dtype in self.dtypes.items() if differ(dtypes[name], dtype)}
-        if classes is not None and self.labels is not None:
-            known = list(classes)
-            classes = pd.Index(known + [label for label in self.labels if label not in known])
-        return evolve(
-            self, dtypes=needed, classes=classes, container=self.container.with_columns(container)
-        )
+        container = self.container.with_columns(container)
+        return evolve(self, dtypes=needed, container=container).for_targets(truth)
 
     @cached_property
     def columns(self) -> pd.Index:
         """The features, as the columns of a frame."""
         return pd.Index(self.features, tupleize_cols=False)
-
-    @cached_property
-    def class_positions(self) -> Array:
-        """Where each of the estimator's classes stands in the output."""
-        if self.classes is None or self.labels is None:
-            return np.zeros(0, dtype=np.intp)
-        classes = list(self.classes)
-        return np.array([classes.index(label) for label in self.labels])
-
-    @cached_property
-    def rule(self) -> DecisionRule:
-        """How its probabilities become a class, as far as its library says."""
-        return DecisionRule(self.class_positions, self.threshold)
 
     def select(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a frame."""
@@ -124,46 +94,8 @@ class Model:
             frame = frame.set_axis(self.names, axis=1)
         return self.container.write(frame)
 
-    def predict(self, frame: pd.DataFrame, kinds: Collection[str]) -> Output:
-        """Return some of "response", "prob" and "decision" for some rows, as one repeat."""
-        n, n_labels = len(frame), len(self.class_positions)
-        methods = [kind for kind in ("prob", "decision", "response") if kind in kinds]
-        if self.classes is None:
-            return Output(self._call("predict", frame, (n,), float)[None])
-        found: dict[str, Array] = {}
-        for kind in methods:
-            # A model may change its input, so only the last call gets the frame itself.
-            rows = frame if kind == methods[-1] or self.response_from_prob else frame.copy()
-            if kind == "prob":
-                own = self._call("predict_proba", rows, (n, n_labels), float)
-                found[kind] = self.arrange(own.T[:, None])
-            elif kind == "decision":
-                shape = (n,) if n_labels == 2 else (n, n_labels)
-                own = self._call("decision_function", rows, shape, float)
-                found[kind] = self.arrange_decisions(own.reshape(n, -1).T[:, None])
-            elif self.response_from_prob and "prob" in found:
-                found[kind] = self.rule(found["prob"])
-            else:
-                found[kind] = self._recode(self._call("predict", rows, (n,), None))[None]
-        return Output(**found)
-
-    def arrange(self, own: Array, unknown: float = 0.0) -> Array:
-        """Turn values by (own class, repeat, row) into those by (repeat, row, class)."""
-        positions = self.class_positions
-        n_classes = 0 if self.classes is None else len(self.classes)
-        if np.array_equal(positions, np.arange(n_classes)[::-1]):
-            own = own[::-1]
-        elif not np.array_equal(positions, np.arange(n_classes)):
-            arranged = np.full((n_classes, *own.shape[1:]), unknown)
-            arranged[positions] = own
-            own = arranged
-        return np.moveaxis(own, 0, -1)
-
-    def arrange_decisions(self, own: Array) -> Array:
-        """Arrange decision values likewise. Of two classes, the first has minus the second's."""
-        return self.arrange(np.concatenate([-own, own]) if len(own) == 1 else own, _NEVER)
-
-    def _call(self, method: str, frame: pd.DataFrame, shape: tuple[int, ...], dtype: Any) -> Array:
+    def call(self, method: str, frame: pd.DataFrame, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Call one of the estimator's methods on some rows, and check what it returns."""
         X = self.prepare(frame)
         try:
             values = np.asarray(getattr(self.estimator, method)(X), dtype=dtype)
@@ -179,17 +111,73 @@ class Model:
             check_finite(values)
         return values.reshape(shape)
 
-    def _recode(self, predicted: Array) -> Array:
-        own = np.asarray(getattr(self.estimator, "classes_", self.labels))
-        positions = np.full(len(predicted), -1)
-        for label, position in zip(own, self.class_positions, strict=True):
-            positions[predicted == label] = position
-        if (positions < 0).any():
-            raise ModelError(
-                f"The model predicted {predicted[positions < 0].tolist()[0]!r}, which is not one "
-                f"of the classes {listing(own.tolist())}. It must return the task's labels."
-            )
-        return positions
+    # What follows is the task type's.
+
+    def predict(self, frame: pd.DataFrame, kinds: Collection[str]) -> Output:
+        """Return some kinds of output for some rows, as one repeat."""
+        raise NotImplementedError
+
+    def for_targets(self, truth: Truth) -> Self:
+        """Return the model with its output laid out for some targets."""
+        return self
+
+    def as_predicted(self, truth: Truth) -> Truth:
+        """Return targets laid out like the model's output."""
+        return truth
+
+    def check_baseline(self, baseline: Output, truth: Truth) -> None:
+        """Raise an error if the predictions for the test rows show that the model is misread."""
+
+    @property
+    def completion(self) -> Completion:
+        """What adds to an output the kinds that follow from it. It does not hold the model."""
+        return as_it_is
+
+    def derived_kinds(self, kinds: Collection[str]) -> set[str]:
+        """Return what `completion` adds to some kinds, if the estimator might give other values."""
+        return set()
+
+    def averageable(self, output: Output) -> Array:
+        """Return the `averaged_kind` of an output, by repeat, row and number."""
+        values = output[self.averaged_kind]
+        return values.reshape(*values.shape[:2], -1)
+
+    def from_averages(self, means: Array) -> Output:
+        """Return the complete output for means of `averageable`."""
+        return Output(means[..., 0] if means.shape[-1] == 1 else means)
+
+    def takes_link(self, link: str) -> bool:
+        """Say whether a linear or tree model with this link gives the model's output."""
+        return False
+
+    def from_raw(
+        self,
+        raw: Array,
+        link: str,
+        kinds: Collection[str],
+        tolerance: float,
+        ask: Callable[[tuple[Array, ...]], Output],
+    ) -> Output:
+        """Return some kinds of output from a linear or tree model's raw outputs.
+
+        Parameters
+        ----------
+        raw : ndarray of shape (n_outputs, n_repeats, n_rows)
+            The values before the link.
+        link : str
+            For `apply_link`.
+        kinds : collection of str
+            What to return.
+        tolerance : float
+            The relative rounding error of `raw`.
+        ask : callable
+            Returns the estimator's own output for some (repeats, rows), where rounding matters.
+        """
+        raise NotImplementedError
+
+    def averageable_from_link(self, linked: Array) -> Array:
+        """Return `averageable` from raw outputs after their link, which have the output first."""
+        raise NotImplementedError
 
 
 def check_finite(predictions: Array) -> None:

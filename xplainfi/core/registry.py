@@ -67,7 +67,7 @@ class Registry(Generic[T]):
         """List what there is, one row per key."""
         rows = []
         for key in self:
-            built = self.get(key)
+            built = self.get(key) if self._columns else None
             rows.append([key, *(getattr(built, column) for column in self._columns)])
         return pd.DataFrame(rows, columns=["key", *self._columns])
 
@@ -84,6 +84,15 @@ class Registry(Generic[T]):
 
     def __repr__(self) -> str:
         return f"<Registry of {len(self._factories)} {self._kind}s: {', '.join(self)}>"
+
+
+#: The `Task` class of each task type.
+TASK_TYPES: dict[str, Any] = {}
+
+
+def output_kinds() -> list[str]:
+    """Return the kinds of output that some task type has."""
+    return list(dict.fromkeys(kind for task in TASK_TYPES.values() for kind in task.output_kinds))
 
 
 mlr_tasks: Registry[Any] = Registry("task", ("label", "task_type", "nrow", "n_features"))

@@ -1,6 +1,7 @@
 """Training and testing a learner on every split of a resampling."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
@@ -12,15 +13,15 @@ from xplainfi.base.display import Described
 from xplainfi.base.errors import ModelError
 from xplainfi.base.parallel import check_n_jobs, progress_bar, run_jobs, threads_per_worker
 from xplainfi.base.seeds import derive_seed, draw_seed
-from xplainfi.base.types import Array, RandomState
+from xplainfi.base.types import Array, Name, RandomState
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.as_resampling import as_resampling
+from xplainfi.core.as_task import copy_of_task
 from xplainfi.core.learner import Learner
 from xplainfi.core.measure import Measure
 from xplainfi.core.prediction import Prediction, one_or_many
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import copy_of_task
 
 
 @frozen(eq=False)
@@ -81,7 +82,7 @@ class ResampleResult(Described):
             (
                 measure,
                 np.concatenate(
-                    [measure.scores(p.outcomes, p.complete_output) for p in predictions]
+                    [measure.scores(p.ground_truth, p.complete_output) for p in predictions]
                 ),
             )
             for measure in predictions[0].measures(measures)
@@ -122,21 +123,36 @@ class ResampleResult(Described):
         return self.score()
 
 
+@contextmanager
+def explaining(what: str, iteration: int) -> Iterator[None]:
+    """Say in a model's error what was being done, and in which iteration."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{what} in iteration {iteration}: {error}") from error.__cause__
+
+
 def learner_seed(seed: int, iteration: int, repeat: int = 0) -> int:
     """Return the seed of a fit; `resample` and the methods train the same models from one seed."""
     return derive_seed(seed, "learner", iteration, repeat)
 
 
-def _run_iteration(
-    task: Task, learner: Learner, resampling: Resampling, i: int, seed: int, store_model: bool
+def run_iteration(
+    task: Task,
+    learner: Learner,
+    splits: Resampling,
+    i: int,
+    seed: int,
+    features: list[Name] | None = None,
+    store_model: bool = False,
 ) -> Iteration:
+    """Train a learner on one split's training rows, with a seed, and predict its test rows."""
     start = perf_counter()
-    try:
-        trained = learner.fitted(task, resampling.train_set(i), learner_seed(seed, i))
-    except ModelError as error:
-        raise ModelError(f"In iteration {i}: {error}") from error.__cause__
+    with explaining("Training", i):
+        trained = learner.fitted(task, splits.train_set(i), seed, features)
     middle = perf_counter()
-    prediction = trained.predict(task, resampling.test_set(i))
+    with explaining("Predicting the test rows", i):
+        prediction = trained.predict(task, splits.test_set(i))
     kept = trained if store_model else learner
     return Iteration(kept, prediction, middle - start, perf_counter() - middle)
 
@@ -178,10 +194,13 @@ def resample(
     learner.check(task)
     learner = learner.reset().with_threads(threads_per_worker(check_n_jobs(n_jobs)))
     splits = as_resampling(resampling).for_task(task, seed)
-    jobs = [(task, learner, splits, i, seed, store_models) for i in range(len(splits))]
+    jobs = [
+        (task, learner, splits, i, learner_seed(seed, i), None, store_models)
+        for i in range(len(splits))
+    ]
     iterations = []
     with progress_bar(len(jobs), "resample") as bar:
-        for iteration in run_jobs(_run_iteration, jobs, n_jobs):
+        for iteration in run_jobs(run_iteration, jobs, n_jobs):
             iterations.append(iteration)
             bar.update()
     return ResampleResult(task, learner, splits, iterations)

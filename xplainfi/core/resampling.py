@@ -33,8 +33,10 @@ def rows_of_units(units: Array, chosen: Array) -> Array:
     return np.repeat(np.arange(len(units)), times[units])
 
 
-def deal(units: Array, count: int, rng: np.random.Generator, classes: Array | None = None) -> Array:
-    """Return each row's fold, dealing whole units at random and, if given, each class evenly."""
+def assign_folds(
+    units: Array, count: int, rng: np.random.Generator, classes: Array | None = None
+) -> Array:
+    """Return each row's fold. Whole units go to folds at random and, if given, evenly by class."""
     first = np.unique(units, return_index=True)[1]
     places = rng.permutation(len(first))
     if classes is not None:
@@ -152,10 +154,11 @@ class Resampling(Parameterised, Described):
         return any(train is not None and len(distinct(train)) < len(train) for train, _ in splits)
 
     @property
-    def tests_rows_equally_often(self) -> bool:
-        """Whether the test sets are folds, as in cross-validation, rather than random draws."""
-        times = np.bincount(np.concatenate([test for _, test in self._fixed().splits]))
-        return bool(np.ptp(times[times > 0]) == 0)
+    def train_sizes(self) -> Array:
+        """The number of training rows in each iteration."""
+        instance = self._fixed()
+        n = len(instance.row_ids)
+        return np.array([n - len(b) if a is None else len(a) for a, b in instance.splits])
 
     def __len__(self) -> int:
         return len(self._fixed().splits)

@@ -1,10 +1,12 @@
 """Task: data, the role of each column, and the rows in use."""
 
+from collections.abc import Collection
 from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
 from xplainfi.base.checks import as_names, check_names
 from xplainfi.base.columns import LEVELLED, NUMBERS, as_floats, identity_codes, observed_levels
@@ -14,6 +16,7 @@ from xplainfi.base.frames import read_frame
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name, Names, TaskType
 from xplainfi.core.backend import Backend, hash_frame
+from xplainfi.core.model import Model
 from xplainfi.core.truth import Truth
 
 _WEIGHT_ROLES = ("weights_learner", "weights_measure")
@@ -49,12 +52,17 @@ class Task(Described):
     """
 
     task_type: ClassVar[TaskType]
+    #: The class of its models, and the kinds of `Output` that they can give.
+    model_class: ClassVar[type[Model]]
+    output_kinds: ClassVar[tuple[str, ...]]
+    #: The number of target columns.
+    n_targets: ClassVar[int] = 1
 
     def __init__(self, id: str, backend: Any, target: Name, label: str | None = None) -> None:
         frame, self.container = read_frame(backend, "backend")
         columns = frame.columns.tolist()
         targets = check_names("target", target, columns, "column")
-        if len(targets) != 1:
+        if len(targets) != self.n_targets:
             raise InputError(
                 f"`target` names {len(targets)} columns, but a task has one target. "
                 "Make one task per target."
@@ -65,28 +73,33 @@ class Task(Described):
         self.label = label
         self._roles: dict[str, list[Name]] = {role: [] for role in _ROLES}
         self._roles["target"] = targets
-        self._roles["feature"] = [name for name in columns if name != targets[0]]
-        self._classes: pd.Index | None = None
-        self._positive_chosen, self._positive_stated = True, False
+        self._roles["feature"] = [name for name in columns if name not in targets]
         self._rows = np.arange(len(frame))
         self._adopt(Backend(frame, backend.index if isinstance(backend, pd.DataFrame) else None))
 
     def _adopt(self, backend: Backend) -> None:
         """Check new data and make it the task's."""
-        target = self.target_names[0]
-        missing = np.flatnonzero(pd.isna(backend[target]))
-        if len(missing):
-            raise InputError(
-                f"The target {target!r} is missing in {len(missing)} rows (first: row "
-                f"{missing[0]}). Drop them, for example with frame.dropna(subset=[{target!r}])."
-            )
+        for target in self.target_names:
+            if len(missing := np.flatnonzero(pd.isna(backend[target]))):
+                raise InputError(
+                    f"The target {target!r} is missing in {len(missing)} rows (first: row "
+                    f"{missing[0]}). Drop them, for example with frame.dropna(subset=[{target!r}])."
+                )
         self._check_roles(self._roles, backend)
-        self._outcomes = self._read_target(backend)
+        self._truth = self._read_target(backend)
         self.backend = backend
 
-    def _read_target(self, backend: Backend) -> Array:
-        """Check the target, and return it as the values of a `Truth`."""
+    def _read_target(self, backend: Backend) -> Truth:
+        """Check the target, and return it for all rows."""
         raise NotImplementedError("Use as_task_regr or as_task_classif to make a task.")
+
+    def check_learner(self, id: str, properties: Collection[str]) -> None:
+        """Raise an error unless a learner of this task type can learn this target."""
+
+    @property
+    def featureless_key(self) -> str:
+        """The learner that stands in for a model without features."""
+        return f"{self.task_type}.featureless"
 
     @property
     def row_ids(self) -> Array:
@@ -100,8 +113,8 @@ class Task(Described):
 
     @property
     def ncol(self) -> int:
-        """The number of features, plus one for the target."""
-        return self.n_features + 1
+        """The number of features and targets."""
+        return self.n_features + self.n_targets
 
     @property
     def n_features(self) -> int:
@@ -132,12 +145,12 @@ class Task(Described):
     @property
     def classes(self) -> pd.Index | None:
         """The class labels; None for regression."""
-        return self._classes
+        return self._truth.classes
 
     @property
     def n_classes(self) -> int:
         """The number of classes; 0 for regression."""
-        return 0 if self._classes is None else len(self._classes)
+        return self._truth.n_classes
 
     @property
     def col_roles(self) -> dict[str, list[Name]]:
@@ -148,7 +161,7 @@ class Task(Described):
     def hash(self) -> str:
         """A digest of the data, the rows in use and the roles."""
         used = list(dict.fromkeys(name for names in self._roles.values() for name in names))
-        classes = None if self._classes is None else list(self._classes)
+        classes = None if self.classes is None else list(self.classes)
         return hash_frame(self.data(cols=used).reset_index(names=[None]), self._roles, classes)
 
     def data(
@@ -182,14 +195,11 @@ class Task(Described):
     def levels(self, cols: Names | None = None) -> dict[Name, list[Any]]:
         """Return the levels of each column that has any."""
         names = self.data([], cols).columns
-        levels = {
+        return {
             name: list(observed_levels(self.backend[name]))
             for name in names
             if self.backend.type_of(name) in LEVELLED
         }
-        if self._classes is not None and self.target_names[0] in names:
-            levels[self.target_names[0]] = list(self._classes)
-        return levels
 
     def missings(self, cols: Names | None = None) -> pd.Series:
         """Return the number of missing values in each column."""
@@ -257,7 +267,7 @@ class Task(Described):
 
     def _check_roles(self, roles: dict[str, list[Name]], backend: Backend) -> None:
         target = self.target_names
-        if roles["target"] != target or target[0] in roles["feature"]:
+        if roles["target"] != target or set(target) & set(roles["feature"]):
             raise InputError(
                 f"{target[0]!r} must stay the only target, and cannot be a feature. To stratify by "
                 'it, use add_to="stratum"; for another target, make a new task.'
@@ -350,11 +360,14 @@ class Task(Described):
         columns = np.array([self.backend.position[name] for name in names], dtype=np.intp)
         return Table(self.backend.frame.take(columns, axis=1).take(rows))
 
-    def outcomes(self, rows: Array) -> Truth:
+    def ground_truth(self, rows: Array) -> Truth:
         """Return the target of checked rows, as measures need it."""
         weights = self.weights("weights_measure", rows)
-        positive = self._positive_chosen, self._positive_stated
-        return Truth(self._outcomes[rows], self._classes, weights, *positive)
+        return evolve(self._truth, values=self._truth.values[rows], weights=weights)
+
+    def apply(self, model: Model) -> Model:
+        """Return a model as it applies to the task's features and targets."""
+        return model.for_data(self.feature_dtypes, self.container, self._truth)
 
     def in_order(self, rows: Array) -> Array:
         """Return the positions that sort checked rows by the columns with the role "order"."""
@@ -387,10 +400,11 @@ class Task(Described):
         groups = self.role_codes("group", rows)
         return np.asarray(pd.factorize(rows)[0]) if groups is None else groups
 
+    def _target_facts(self) -> dict[str, object]:
+        return {"Target": ", ".join(map(str, self.target_names))}
+
     def _describe(self) -> tuple[str, dict[str, object]]:
-        facts: dict[str, object] = {"Target": self.target_names[0]}
-        if self._classes is not None:
-            facts["Classes"] = listing(self._classes)
+        facts = self._target_facts()
         for kind, ids in self.feature_types.groupby("type", sort=False)["id"]:
             facts[f"Features, {kind} ({len(ids)})"] = listing(ids)
         facts |= {role.capitalize(): listing(self._roles[role]) for role in _ROLES[2:]}

@@ -10,8 +10,8 @@ from xplainfi.base.display import Described
 from xplainfi.base.params import Param, ParamSet
 from xplainfi.base.seeds import draw_seed, stream
 from xplainfi.base.types import RandomState, TaskType
+from xplainfi.core.registry import TASK_TYPES
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import TaskClassif, TaskRegr
 
 
 class TaskGenerator(Described):
@@ -57,7 +57,8 @@ class TaskGenerator(Described):
         n = check_count("n", n)
         rng = stream(draw_seed(random_state), "generate")
         frame = self._simulate(n, rng, **self.param_set.in_force())
-        return (TaskRegr if self.task_type == "regr" else TaskClassif)(f"{self.id}_{n}", frame, "y")
+        task: Task = TASK_TYPES[self.task_type](f"{self.id}_{n}", frame, "y")
+        return task
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         return f"TaskGenerator {self.id}: {self.label}", {"Parameters": self.param_set}

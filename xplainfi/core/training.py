@@ -1,15 +1,16 @@
 """The rows, columns and seed that one fit gets."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from xplainfi.base.columns import sort_labels
 from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array, Name
+from xplainfi.core.model import Model
 from xplainfi.core.task import Task
 
 #: The share of the training rows that early stopping sets aside, unless one is given.
@@ -32,6 +33,14 @@ class TrainingSet:
         For whatever is random in the fit and has no seed of its own.
     weights : ndarray or None
         The rows' weights for fitting.
+
+    Examples
+    --------
+    >>> from xplainfi import TrainingSet, tsk
+    >>> task = tsk("iris")
+    >>> data = TrainingSet(task, task.row_ids[:60], task.feature_names[:2], seed=1)
+    >>> data.X.shape, list(data.labels)
+    ((60, 2), ['setosa', 'versicolor'])
     """
 
     task: Task
@@ -46,20 +55,18 @@ class TrainingSet:
         return self.task.table(self.rows, self.features).frame.reset_index(drop=True)
 
     @cached_property
-    def labels(self) -> pd.Index | None:
-        """The classes that occur, sorted as scikit-learn sorts them; None for regression."""
-        truth = self.task.outcomes(self.rows)
-        if truth.classes is None:
-            return None
-        return sort_labels(truth.classes[np.flatnonzero(np.bincount(truth.values))])
+    def _targets(self) -> tuple[pd.Index | None, Array]:
+        return self.task.ground_truth(self.rows).for_fitting()
 
-    @cached_property
+    @property
+    def labels(self) -> pd.Index | None:
+        """The classes that occur, sorted as scikit-learn sorts them; None if there are none."""
+        return self._targets[0]
+
+    @property
     def codes(self) -> Array:
         """The target: numbers, or positions in `labels`."""
-        truth = self.task.outcomes(self.rows)
-        if truth.classes is None or self.labels is None:
-            return truth.values
-        return np.asarray(self.labels.get_indexer(truth.classes)[truth.values])
+        return self._targets[1]
 
     @cached_property
     def y(self) -> Array:
@@ -70,6 +77,13 @@ class TrainingSet:
         whole = kind == "floating" and (self.labels % 1 == 0).all()
         usable = whole or kind in ("integer", "boolean", "string")
         return np.array(self.labels.tolist())[self.codes] if usable else self.codes
+
+    def model(self, estimator: Any, **conventions: Any) -> Model:
+        """Return an estimator that was fitted on `X` and `y` as the task type's model."""
+        own: dict[str, Any] = {"features": self.features}
+        if self.labels is not None:
+            own["labels"] = self.labels
+        return self.task.model_class(estimator, **own | conventions)
 
     @cached_property
     def units(self) -> Array:

@@ -1,7 +1,8 @@
-"""What measures compare, as arrays: the true outcomes and a model's output."""
+"""What measures compare, as arrays: the true targets and a model's output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -9,16 +10,14 @@ from attrs import evolve, frozen
 
 from xplainfi.base.types import Array
 
-OUTPUT_KINDS = ("response", "prob", "decision")
-
 
 @frozen(eq=False)
 class Truth:
-    """The outcomes of some rows.
+    """The targets of some rows. Each task type has a subclass.
 
     Attributes
     ----------
-    values : ndarray of shape (n_rows,)
+    values : ndarray with the rows first
         Numbers, or positions in `classes`.
     classes : Index or None
         The class labels; for two classes the positive one is first.
@@ -36,27 +35,65 @@ class Truth:
     positive_chosen: bool = True
     positive_stated: bool = False
 
-    def __len__(self) -> int:
-        return len(self.values)
+    task_type: ClassVar[str]
+    #: The class of its predictions.
+    prediction_class: ClassVar[type[Any]]
+    #: The key of a mean of row-wise losses, which messages suggest.
+    usual_loss: ClassVar[str]
+
+    def default_measure(self, predicted: Collection[str]) -> str:
+        """Return the key of the default measure, for a model with some kinds of output."""
+        return self.usual_loss
+
+    def check_measure(self, id: str, properties: Collection[str]) -> None:
+        """Raise an error unless a measure of this task type can score these targets."""
+
+    def read(self, columns: pd.DataFrame) -> Self | None:
+        """Return the targets in new data's target columns; None if some cannot be read."""
+        raise NotImplementedError
+
+    def for_fitting(self) -> tuple[pd.Index | None, Array]:
+        """Return the classes that occur, if any, and the targets as numbers for an estimator."""
+        return None, self.values
+
+    @property
+    def strata(self) -> Array:
+        """Numbers for the rows, over which a split should be balanced."""
+        return np.zeros(len(self), dtype=np.intp)
+
+    @property
+    def width(self) -> int:
+        """How many numbers a prediction for one row has, at most."""
+        return int(np.prod(self.values.shape[1:]))
 
     @property
     def n_classes(self) -> int:
-        """The number of classes; 0 for regression."""
+        """The number of classes; 0 if there are none."""
         return 0 if self.classes is None else len(self.classes)
+
+    def labelled(self, values: Array) -> Array:
+        """Return targets or predicted responses as the user knows them."""
+        return values if self.classes is None else np.asarray(self.classes.to_numpy()[values])
+
+    def __len__(self) -> int:
+        return len(self.values)
 
     @cached_property
     def weight(self) -> float:
         """The sum of the weights, or the number of rows."""
         return len(self) if self.weights is None else float(self.weights.sum())
 
-    def labelled(self, values: Array) -> Array:
-        """Return positions in `classes` as labels, and numbers as they are."""
-        return values if self.classes is None else np.asarray(self.classes.to_numpy()[values])
-
-    def take(self, positions: Array) -> "Truth":
-        """Return the outcomes at some positions."""
+    def take(self, positions: Array) -> Self:
+        """Return the targets at some positions."""
         weights = None if self.weights is None else self.weights[positions]
         return evolve(self, values=self.values[positions], weights=weights)
+
+    @staticmethod
+    def join(parts: Sequence["Truth"]) -> "Truth":
+        """Put the targets of several sets of rows end to end."""
+        weights = [part.weights for part in parts if part.weights is not None]
+        values = np.concatenate([part.values for part in parts])
+        return evolve(parts[0], values=values, weights=np.concatenate(weights) if weights else None)
 
     def mean(self, values: Array) -> Array:
         """Average over the last axis, with the weights; NaN if they are all 0."""
@@ -70,95 +107,84 @@ class Truth:
         return np.asarray((values * self.weights).sum(axis=-1, where=self.weights > 0))
 
 
-@frozen(eq=False)
-class DecisionRule:
-    """How probabilities, or decision values, become a class.
-
-    Attributes
-    ----------
-    order : ndarray
-        The positions of the model's classes. The largest value wins, and of equal ones the first.
-    threshold : pair of int and float, or None
-        Instead, one of two classes, by its place in `order`, wins from this probability on.
-    """
-
-    order: Array
-    threshold: tuple[int, float] | None = None
-
-    def __call__(self, values: Array, rounding: float = 0.0) -> Array:
-        """Return the class for values with the class last; those within `rounding` are equal."""
-        own = values[..., self.order]
-        if self.threshold is not None:
-            place, least = self.threshold
-            return np.asarray(self.order[np.where(own[..., place] >= least, place, 1 - place)])
-        if rounding:
-            own = own >= own.max(axis=-1, keepdims=True) - rounding
-        return np.asarray(self.order[own.argmax(axis=-1)])
-
-
-@frozen(eq=False)
 class Output:
-    """A model's predictions for the same rows in several repeats.
+    """A model's predictions for the same rows in several repeats; ``output[kind]`` gives one kind.
 
-    Attributes
+    Parameters
     ----------
-    response : ndarray of shape (n_repeats, n_rows) or None
+    response : ndarray of shape (n_repeats, n_rows), optional
         Numbers, or positions among the classes.
-    prob : ndarray of shape (n_repeats, n_rows, n_classes) or None
+    prob : ndarray of shape (n_repeats, n_rows, n_classes), optional
         Class probabilities.
-    decision : ndarray of shape (n_repeats, n_rows, n_classes) or None
-        The values of a classifier's `decision_function`.
+    **others : ndarray with the repeats and rows first
+        Further kinds that the task type has, such as a classifier's `decision` values.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from xplainfi import Output
+    >>> output = Output(np.zeros((3, 5)))
+    >>> output.kinds, output.n_repeats
+    (['response'], 3)
     """
 
-    response: Array | None = None
-    prob: Array | None = None
-    decision: Array | None = None
+    def __init__(
+        self, response: Array | None = None, prob: Array | None = None, **others: Array | None
+    ) -> None:
+        given = {"response": response, "prob": prob, **others}
+        self._arrays = {kind: array for kind, array in given.items() if array is not None}
 
     @classmethod
     def join(cls, parts: Sequence["Output"], axis: int = 0) -> "Output":
         """Put outputs together, by repeats (axis 0) or by rows (axis 1)."""
         if len(parts) == 1:
             return parts[0]
-        kinds = [kind for kind in OUTPUT_KINDS if all(kind in part.kinds for part in parts)]
+        kinds = [kind for kind in parts[0].kinds if all(kind in part for part in parts)]
         return cls(**{k: np.concatenate([part[k] for part in parts], axis=axis) for k in kinds})
 
     @property
     def kinds(self) -> list[str]:
-        """Which of `OUTPUT_KINDS` are there."""
-        return [kind for kind in OUTPUT_KINDS if getattr(self, kind) is not None]
+        """The kinds that are there."""
+        return list(self._arrays)
 
     @property
     def n_repeats(self) -> int:
         """The number of repeats."""
-        return len(self[self.kinds[0]])
-
-    @property
-    def numbers(self) -> Array:
-        """What can be averaged, by repeat, row and output: the probabilities, or the response."""
-        return self["response"][..., None] if self.prob is None else self.prob
+        return len(next(iter(self._arrays.values())))
 
     def __getitem__(self, kind: str) -> Array:
-        array: Array = getattr(self, kind)
-        return array
+        return self._arrays[kind]
 
-    def room(self, shape: tuple[int, int]) -> "Output":
+    def __contains__(self, kind: str) -> bool:
+        return kind in self._arrays
+
+    def __or__(self, other: "Output") -> "Output":
+        return Output(**self._arrays | other._arrays)
+
+    def mapped(self, function: Callable[[Array], Array]) -> "Output":
+        """Apply a function to each kind."""
+        return Output(**{kind: function(array) for kind, array in self._arrays.items()})
+
+    def empty_like(self, shape: tuple[int, int]) -> "Output":
         """Return an unfilled output of the same kinds, for so many repeats and rows."""
-        return Output(**{k: np.empty(shape + self[k].shape[2:], self[k].dtype) for k in self.kinds})
+        return self.mapped(lambda array: np.empty(shape + array.shape[2:], array.dtype))
 
     def fill(self, source: "Output") -> None:
         """Overwrite the predictions with those of an output of the same shape."""
-        for kind in self.kinds:
-            self[kind][...] = source[kind]
-
-    def with_response(self, rule: DecisionRule | None = None) -> "Output":
-        """Add the class if it is not there: by a rule, or the first with the largest value."""
-        if self.response is not None:
-            return self
-        values = self[self.kinds[0]]
-        return evolve(self, response=values.argmax(axis=-1) if rule is None else rule(values))
+        for kind, array in self._arrays.items():
+            array[...] = source[kind]
 
     def part(self, repeats: slice = slice(None), rows: slice | Array = slice(None)) -> "Output":
         """Return some repeats and rows; a view, if `rows` is a slice."""
         if isinstance(rows, slice):
-            return Output(**{kind: self[kind][repeats, rows] for kind in self.kinds})
-        return Output(**{kind: self[kind][repeats].take(rows, axis=1) for kind in self.kinds})
+            return self.mapped(lambda array: array[repeats, rows])
+        return self.mapped(lambda array: array[repeats].take(rows, axis=1))
+
+
+#: Adds to an output the kinds that follow from it, as classes do from probabilities.
+Completion = Callable[[Output], Output]
+
+
+def as_it_is(output: Output) -> Output:
+    """The `Completion` where nothing follows."""
+    return output

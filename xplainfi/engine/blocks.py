@@ -3,18 +3,14 @@
 The draws depend on the blocks, so these must not depend on the evaluator or the batch size.
 """
 
-from functools import cached_property
-
 import numpy as np
 
-from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
-from xplainfi.core.truth import Truth
-from xplainfi.engine.fold import Fold
+from xplainfi.core.truth import Output, Truth
 
 MOST_CELLS = 2**24
-_MOST_REPEATS, _MOST_ROWS = 64, 8192
+MOST_ROWS, _MOST_REPEATS = 8192, 64
 
 
 def repeat_blocks(n_repeats: int, cells_per_repeat: int) -> list[range]:
@@ -24,14 +20,19 @@ def repeat_blocks(n_repeats: int, cells_per_repeat: int) -> list[range]:
 
 
 class RowBlock:
-    """Some of a fold's test rows; by default all.
+    """Some of a fold's test rows; by default all. It holds neither their features nor the model.
+
+    Parameters
+    ----------
+    truth, baseline : Truth and Output
+        The targets of all test rows, and the predictions for them as they are.
+    rows : ndarray, optional
+        The block's positions among them.
+    number, start : int
+        Which block it is, and how many rows the earlier ones have.
 
     Attributes
     ----------
-    rows : ndarray
-        Their positions among the test rows.
-    number : int
-        Which block it is.
     span : slice
         Where its rows stand when the blocks are put end to end.
     is_part : bool
@@ -39,33 +40,22 @@ class RowBlock:
     """
 
     def __init__(
-        self, fold: Fold, rows: Array | None = None, number: int = 0, start: int = 0
+        self,
+        truth: Truth,
+        baseline: Output,
+        rows: Array | None = None,
+        number: int = 0,
+        start: int = 0,
     ) -> None:
-        self._fold, self.number, self.is_part = fold, number, rows is not None
-        self.rows = np.arange(len(fold.test_rows)) if rows is None else rows
+        self.number, self.is_part = number, rows is not None
+        self.rows = np.arange(len(truth)) if rows is None else rows
         self.span = slice(start, start + len(self.rows))
-        self._before: dict[str, Array] = {}
+        self.truth = truth if rows is None else truth.take(rows)
+        self._baseline = baseline if rows is None else baseline.part(rows=rows)
+        self._losses: dict[str, Array] = {}
 
-    @cached_property
-    def truth(self) -> Truth:
-        """The rows' outcomes."""
-        return self._fold.truth.take(self.rows) if self.is_part else self._fold.truth
-
-    def before(self, measure: Measure) -> Array:
-        """Return the rows' linearised scores under the baseline, as one repeat."""
-        if measure.id not in self._before:
-            baseline = self._fold.baseline.part(rows=self.rows if self.is_part else slice(None))
-            self._before[measure.id] = measure.linearised(self.truth, baseline)
-        return self._before[measure.id]
-
-
-def row_blocks(fold: Fold, most_rows: int = _MOST_ROWS) -> list[RowBlock]:
-    """Split a large test set at random, so that rows can be shuffled within their block."""
-    if (n := len(fold.test_rows)) <= most_rows or fold.evaluator.reads_neighbours:
-        return [RowBlock(fold)]
-    shuffled = stream(fold.setup.seed, "row blocks", fold.iteration).permutation(n)
-    blocks, start = [], 0
-    for number, rows in enumerate(np.array_split(shuffled, -(-n // most_rows))):
-        blocks.append(RowBlock(fold, np.sort(rows), number, start))
-        start += len(rows)
-    return blocks
+    def baseline_losses(self, measure: Measure) -> Array:
+        """Return the measure's `linearised` values for the rows as they are, as one repeat."""
+        if measure.id not in self._losses:
+            self._losses[measure.id] = measure.linearised(self.truth, self._baseline)
+        return self._losses[measure.id]

@@ -1,28 +1,32 @@
 """One resampling iteration: its model, its test rows, and the scoring of predictions for them."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import frozen
 
 from xplainfi.base.errors import InputError, ModelError
+from xplainfi.base.seeds import stream
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.learner import Learner
 from xplainfi.core.measure import Measure
 from xplainfi.core.model import Model
 from xplainfi.core.registry import mlr_learners
-from xplainfi.core.resample import learner_seed
+from xplainfi.core.resample import explaining, learner_seed
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.truth import Output, Truth
-from xplainfi.engine.class_checks import check_class_order, own_threshold_error
+from xplainfi.engine.blocks import MOST_ROWS, RowBlock
+from xplainfi.engine.evaluators import choose_evaluator
 from xplainfi.engine.evaluators.black_box import BlackBox
-from xplainfi.engine.evaluators.choice import Evaluator, choose_evaluator
+from xplainfi.engine.evaluators.evaluator import Evaluator
 from xplainfi.engine.evaluators.whole_table import check_unbroken, probe
+from xplainfi.engine.needs import Needs
+from xplainfi.engine.recorder import Recorder
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -32,24 +36,18 @@ _SCORED_AT_ONCE = 2**18
 
 @frozen(eq=False)
 class Setup:
-    """Everything that a computation depends on, in a form that can be sent to a worker.
+    """Everything besides the intervention that a computation depends on. It can go to a worker.
 
     Attributes
     ----------
     task, learner, measures, resampling
         Checked against each other. A trained learner is used as it is.
     seed : int
-        Every unit of work derives its random stream from it.
-    features : list of column labels
-        The features of each iteration's model.
-    columns : list of column labels
-        The columns that the interventions read.
-    refits : bool
-        Whether the interventions train models of their own.
-    averages : bool
-        Whether they average predictions, so that a classifier need give only probabilities.
-    n_predictions : int
-        How many perturbed rows they predict in all, which decides on the evaluator.
+        Every piece of work derives its random stream from it.
+    n_test_rows : int
+        The number of test rows in all iterations.
+    recorders : tuple of Recorder classes
+        What the method's tests need kept.
     batch_size, store_models, store_rows, fast_paths, debug
         The arguments and options of these names.
     """
@@ -59,61 +57,68 @@ class Setup:
     measures: list[Measure]
     resampling: Resampling
     seed: int
-    features: list[Name]
-    columns: list[Name]
-    refits: bool
-    averages: bool
+    n_test_rows: int
+    recorders: tuple[type[Recorder], ...]
     batch_size: int | None
     store_models: bool
+    store_rows: bool
     fast_paths: Any
     debug: bool
-    n_predictions: int = 0
-    store_rows: bool = False
 
 
 class Fold:
-    """Trains an iteration's model, unless the learner has one, and scores predictions.
+    """One iteration, as an `Intervention` sees it. It trains the model, unless there is one.
 
-    Parameters
+    Attributes
     ----------
     setup : Setup
-        The computation.
+        The task, the learner, the measures and the options.
     iteration : int
         Which split.
-    learner : Learner, optional
-        This iteration's learner, if it was trained elsewhere.
+    train_rows, test_rows : ndarray
+        The row ids.
+
+    Examples
+    --------
+    In an `Intervention`:
+
+    >>> def run(self, fold, items, advance):
+    ...     return [fold.scores(fold.baseline) for item in items]
     """
 
-    def __init__(self, setup: Setup, iteration: int, learner: Learner | None = None) -> None:
-        self.setup, self.iteration = setup, iteration
+    def __init__(
+        self, setup: Setup, needs: Needs, iteration: int, learner: Learner | None = None
+    ) -> None:
+        self.setup, self._needs, self.iteration = setup, needs, iteration
+        self.features = setup.task.feature_names if needs.features is None else needs.features
         #: Whether a model of this iteration has been found to read other rows than its own.
         self.reads_neighbours = False
         self.train_rows = setup.resampling.train_set(iteration)
         self.test_rows = setup.resampling.test_set(iteration)
         if learner is None and not setup.learner.is_trained:
-            with self.blame("Training"):
-                learner = self.train(setup.features, repeat=0)
+            with self.explaining("Training"):
+                learner = self.train(self.features, repeat=0)
         self.learner = learner or setup.learner
 
-    @contextmanager
-    def blame(self, what: str) -> Iterator[None]:
-        """Say in a model's error what was being done, and in which iteration."""
-        try:
-            yield
-        except ModelError as error:
-            raise ModelError(f"{what} in iteration {self.iteration}: {error}") from error.__cause__
+    def stream(self, *key: object) -> np.random.Generator:
+        """Return random numbers that depend only on the seed, the iteration and a key."""
+        return stream(self.setup.seed, "draws", self.iteration, *key)
 
-    def together(
-        self, evaluate: Callable[[list[T]], Iterable[U]], items: list[T], what: Callable[[T], str]
+    def explaining(self, what: str) -> AbstractContextManager[None]:
+        """Say in a model's error what was being done, and in which iteration."""
+        return explaining(what, self.iteration)
+
+    def in_one_call(
+        self, evaluate: Callable[[list[T]], Iterable[U]], inputs: list[T], what: Callable[[T], str]
     ) -> list[U]:
-        """Evaluate items in one call; if the model fails, `blame` the first that fails alone."""
-        if len(items) > 1:
+        """Evaluate inputs together. If the model fails, find the first input that makes it fail."""
+        if len(inputs) > 1:
             with suppress(ModelError):
-                return list(evaluate(items))
+                return list(evaluate(inputs))
         results: list[U] = []
-        for item in items:
-            with self.blame(what(item)):
-                results.extend(evaluate([item]))
+        for each in inputs:
+            with self.explaining(what(each)):
+                results.extend(evaluate([each]))
         return results
 
     def train(self, features: list[Name], repeat: int) -> Learner:
@@ -121,7 +126,7 @@ class Fold:
         task, learner = self.setup.task, self.setup.learner
         if not features:
             learner = mlr_learners.get(
-                f"{task.task_type}.featureless",
+                task.featureless_key,
                 predict_type=learner.predict_type,
                 use_weights=learner.use_weights,
             )
@@ -131,25 +136,29 @@ class Fold:
     @cached_property
     def table(self) -> Table:
         """The test rows."""
-        return self.setup.task.table(self.test_rows, self.setup.columns)
+        task = self.setup.task
+        return task.table(
+            self.test_rows, list(dict.fromkeys([*task.feature_names, *self._needs.columns]))
+        )
 
-    def _black_box(self, learner: Learner, kinds: Collection[str] = ()) -> BlackBox:
+    def _black_box(self, learner: Learner) -> BlackBox:
         """Return the evaluator that calls a trained learner's model for what the measures need."""
         model = learner.model_for(self.setup.task)
-        needed = {measure.predict_type for measure in self.setup.measures}
-        if self.setup.averages:
-            needed = {learner.predict_type}
-        elif model.response_from_prob:
-            needed.add(learner.predict_type)
-        return BlackBox(model, self.table, needed | set(kinds), self.setup.batch_size)
+        kinds = {measure.predict_type for measure in self.setup.measures}
+        if self._needs.averages_draws:
+            kinds = {model.averaged_kind}
+        elif model.completion_is_exact:
+            kinds.add(learner.predict_type)
+        return BlackBox(model, self.table, kinds, self.setup.batch_size)
 
     def _probed(self, box: BlackBox) -> BlackBox:
         """Return the evaluator that a model needs, by whether it reads the index or other rows."""
         task = self.setup.task
-        box = probe(box, task.backend.index[self.test_rows])
+        if not box.model.row_wise:
+            box = probe(box, task.backend.index[self.test_rows])
         if box.reads_neighbours:
             self.reads_neighbours = True
-            if self.setup.averages:
+            if self._needs.averages_draws:
                 raise InputError(
                     "The model's prediction for a row depends on other rows, so the features of "
                     "a single row cannot be averaged out. Use PFI, or compute such features "
@@ -160,11 +169,13 @@ class Fold:
         return box
 
     def predict_with(self, learner: Learner) -> Output:
-        """Return another trained learner's predictions for the test rows, classes included."""
-        # It is not asked for them if the iteration's own model has shown that its rule holds.
-        shown = self.setup.features and "response" not in self.evaluator.kinds
-        box = self._probed(self._black_box(learner, () if shown else ["response"]))
-        return box.baseline.with_response(box.model.rule)
+        """Return another trained learner's complete output for the test rows."""
+        box = self._black_box(learner)
+        # What can be derived is not predicted, if the iteration's own model has shown it to hold.
+        derived = box.model.derived_kinds(box.kinds)
+        if derived and (not self.features or derived & set(self.evaluator.kinds)):
+            box = box.predicting({*box.kinds, *derived})
+        return box.model.completion(self._probed(box).baseline)
 
     @cached_property
     def _own_black_box(self) -> BlackBox:
@@ -176,46 +187,67 @@ class Fold:
         return self._own_black_box.model
 
     @cached_property
-    def evaluator(self) -> Evaluator:
-        """The fastest way to get this iteration's model's own predictions for perturbed rows."""
+    def evaluator(self) -> BlackBox | Evaluator:
+        """The fastest way to get the model's own predictions for perturbed test rows."""
         setup, box = self.setup, self._own_black_box
-        if not setup.refits and setup.fast_paths is not False:
-            n_rows = setup.n_predictions if setup.fast_paths == "auto" else None
-            if (fast := choose_evaluator(box, n_rows, setup.debug)) is not None:
+        if self._needs.predictions_per_row and setup.fast_paths is not False:
+            size = self._needs.predictions_per_row * setup.n_test_rows
+            fast = choose_evaluator(box, size if setup.fast_paths == "auto" else None, setup.debug)
+            if fast is not None:
                 return fast
-        with self.blame("Predicting the test rows"):
-            return self._with_own_classes(self._probed(box))
+        with self.explaining("Predicting the test rows"):
+            return self._with_checked_completion(self._probed(box))
 
-    def _with_own_classes(self, box: BlackBox) -> BlackBox:
-        """Ask for the classes too, unless the model's `rule` gives them for every test row."""
-        if "response" in box.kinds or box.model.response_from_prob:
+    def _with_checked_completion(self, box: BlackBox) -> BlackBox:
+        """Predict what would be derived, unless deriving it is right for every test row."""
+        if not (derived := box.model.derived_kinds(box.kinds)):
             return box
-        own = box.predicting({"response"}).baseline["response"]
-        if (own == box.baseline.with_response(box.model.rule)["response"]).all():
+        own, completed = box.predicting(derived).baseline, box.model.completion(box.baseline)
+        if all(np.array_equal(own[kind], completed[kind]) for kind in derived):
             return box
-        if not self.setup.averages:
-            return box.predicting({"response", *box.kinds})
-        if any(measure.predict_type == "response" for measure in self.setup.measures):
-            raise own_threshold_error()
-        box.baseline = evolve(box.baseline, response=own)
+        if not self._needs.averages_draws:
+            return box.predicting({*box.kinds, *derived})
+        if any(measure.predict_type in derived for measure in self.setup.measures):
+            raise InputError(f"This method averages predictions, but {box.model.not_derivable}.")
+        box.baseline = box.baseline | own
         return box
 
     @cached_property
     def truth(self) -> Truth:
-        """The test rows' outcomes, with any classes that only the model knows."""
-        outcomes = self.setup.task.outcomes(self.test_rows)
-        return evolve(outcomes, classes=self.model.classes)
+        """The test rows' targets."""
+        return self.model.as_predicted(self.setup.task.ground_truth(self.test_rows))
 
     @cached_property
     def baseline(self) -> Output:
         """The predictions for the test rows as they are."""
         evaluator = self.evaluator
-        with self.blame("Predicting the test rows"):
+        with self.explaining("Predicting the test rows"):
             output = evaluator.baseline
-        check_class_order(self.model, output, self.truth)
-        # SAGE and refit methods keep the classes beside the probabilities.
-        complete = self.setup.averages or self.setup.refits
-        return output.with_response(self.model.rule) if complete else output
+        self.model.check_baseline(output, self.truth)
+        return self.model.completion(output) if self._needs.averages_draws else output
+
+    def average(self, output: Output) -> Output:
+        """Return each row's mean prediction over the repeats, as one repeat."""
+        baseline = self.model.averageable(self.baseline)
+        # As a mean of changes, so that a row that no draw changes keeps its prediction exactly.
+        changes = self.model.averageable(output) - baseline
+        return self.model.from_averages(baseline + changes.mean(axis=0))
+
+    @cached_property
+    def all_rows(self) -> RowBlock:
+        """The test rows as one block."""
+        return RowBlock(self.truth, self.baseline)
+
+    def row_blocks(self, most_rows: int = MOST_ROWS) -> list[RowBlock]:
+        """Split a large test set at random, so that rows can be shuffled within their block."""
+        if (n := len(self.test_rows)) <= most_rows or self.evaluator.reads_neighbours:
+            return [self.all_rows]
+        shuffled = stream(self.setup.seed, "row blocks", self.iteration).permutation(n)
+        blocks, start = [], 0
+        for number, rows in enumerate(np.array_split(shuffled, -(-n // most_rows))):
+            blocks.append(RowBlock(self.truth, self.baseline, np.sort(rows), number, start))
+            start += len(rows)
+        return blocks
 
     def score(self, measure: Measure, output: Output) -> Array:
         """Return the score of each repeat, taking a few at a time so as to need little memory."""

@@ -14,12 +14,13 @@ from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.backend import share_rows
-from xplainfi.core.resampling import deal, distinct, members
+from xplainfi.core.resampling import assign_folds, distinct, members
 from xplainfi.core.task import Task
 from xplainfi.engine.blocks import RowBlock
-from xplainfi.engine.evaluators.choice import Evaluator
+from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.evaluator import Evaluator
 from xplainfi.engine.fold import Fold
-from xplainfi.samplers.request import Common, Request
+from xplainfi.samplers.request import Request, SharedDraws
 from xplainfi.samplers.sampler import FeatureSampler
 
 _CROSS_FITTING_FOLDS = 5
@@ -52,21 +53,30 @@ class FoldSampler:
     ----------
     sampler : FeatureSampler
         The user's sampler.
-    refit : bool
-        False uses it as it is in any case.
     fold : Fold
         The iteration.
-    coupled : bool
-        As in `Request`.
+    refit : bool
+        False uses it as it is in any case.
+    common_numbers : bool
+        Give a feature the same random numbers in every call (common random numbers), so that
+        their noise cancels in a difference. Such draws name no donors.
+
+    Examples
+    --------
+    In an `Intervention`:
+
+    >>> from xplainfi import FoldSampler
+    >>> def run(self, fold, items, advance):
+    ...     draws = FoldSampler(self.sampler, fold).draw(["x1"], None, range(10), fold.stream("x1"))
     """
 
     def __init__(
-        self, sampler: FeatureSampler, refit: bool, fold: Fold, coupled: bool = False
+        self, sampler: FeatureSampler, fold: Fold, refit: bool = True, common_numbers: bool = False
     ) -> None:
         task, test = fold.setup.task, fold.test_rows
-        self._fold, self._table, self._coupled = fold, fold.table, coupled
+        self._fold, self._table, self._common_numbers = fold, fold.table, common_numbers
         self._seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
-        self._common: tuple[range | None, list[Common]] = None, []
+        self._shared: tuple[range | None, list[SharedDraws]] = None, []
         refit = refit and sampler.learns and _learns_from_rows_of(sampler, task)
         same_ids = sampler.learns and task.backend.has_rows_of(sampler.task.backend)
         self._row_ids = test if refit or same_ids else None
@@ -84,13 +94,13 @@ class FoldSampler:
                 "The sampler has no training rows, and too few test rows or groups to be "
                 "cross-fitted. Pass a sampler that was built on the model's training data."
             )
-        self._folds = deal(units, _CROSS_FITTING_FOLDS, stream(self._seed))
+        self._folds = assign_folds(units, _CROSS_FITTING_FOLDS, stream(self._seed))
         self._samplers = [
             sampler.refitted(task, distinct(test[self._folds != number]), self._seed + number)
             for number in range(self._folds.max() + 1)
         ]
 
-    def for_block(self, block: RowBlock) -> tuple["FoldSampler", Evaluator]:
+    def for_block(self, block: RowBlock) -> tuple["FoldSampler", BlackBox | Evaluator]:
         """Return the sampler for a block of the test rows, and the evaluator of the same rows."""
         if not block.is_part:
             return self, self._fold.evaluator
@@ -98,7 +108,7 @@ class FoldSampler:
         vars(twin).pop("_parts", None)
         twin._table, twin._folds = evaluator.table, self._folds[block.rows]
         twin._row_ids = None if self._row_ids is None else self._row_ids[block.rows]
-        twin._seed, twin._common = derive_seed(self._seed, "rows", block.number), (None, [])
+        twin._seed, twin._shared = derive_seed(self._seed, "rows", block.number), (None, [])
         return twin, evaluator
 
     @cached_property
@@ -113,9 +123,13 @@ class FoldSampler:
         ]
 
     def draw(
-        self, features: list[Name], given: list[Name] | None, block: range, rng: np.random.Generator
+        self,
+        features: list[Name],
+        given: list[Name] | None,
+        repeats: range,
+        rng: np.random.Generator,
     ) -> Draws:
-        """Draw a block of repeats for all test rows, by default given all other features.
+        """Draw some repeats for all test rows; `given` is None for all other features.
 
         A feature that is given keeps its values.
         """
@@ -124,14 +138,16 @@ class FoldSampler:
             given = [name for name in self._fold.setup.task.feature_names if name not in drawn]
         fixed = set(given)
         if not (features := [name for name in features if name not in fixed]):
-            return Draws({}, np.zeros((len(block), len(self._table)), dtype=np.intp))
-        if block != self._common[0]:
-            seeds = (derive_seed(self._seed, "common", block, k) for k in range(len(self._parts)))
-            self._common = block, [Common(seed) for seed in seeds]
+            return Draws({}, np.zeros((len(repeats), len(self._table)), dtype=np.intp))
+        if repeats != self._shared[0]:
+            seeds = (derive_seed(self._seed, "common", repeats, k) for k in range(len(self._parts)))
+            self._shared = repeats, [SharedDraws(seed) for seed in seeds]
         pieces = []
-        for part, common in zip(self._parts, self._common[1], strict=True):
+        for part, shared in zip(self._parts, self._shared[1], strict=True):
             rows = part.table, part.row_ids
-            request = Request(features, given, *rows, len(block), rng, common, self._coupled)
+            request = Request(
+                features, given, *rows, len(repeats), rng, shared, self._common_numbers
+            )
             pieces.append(part.sampler.draw(request))
         return self._merged(features, pieces)
 
@@ -147,8 +163,8 @@ class FoldSampler:
         shifted = [
             p.index + start if start else p.index for p, start in zip(pieces, offsets, strict=False)
         ]
-        # Ids of another task's rows mean nothing here, and coalitions make no use of any.
-        ours = self._row_ids is not None and not self._coupled
+        # Ids of another task's rows mean nothing here.
+        ours = self._row_ids is not None and not self._common_numbers
         donors = zip(*(piece.donors for piece in pieces), strict=False) if ours else ()
         return Draws(pool, self._joined(shifted), tuple(map(self._joined, donors)))
 

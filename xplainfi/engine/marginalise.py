@@ -4,19 +4,19 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 import numpy as np
-from attrs import field, frozen
+from attrs import frozen
 
 from xplainfi.base.errors import listing
-from xplainfi.base.seeds import stream
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
-from xplainfi.core.model import Model
 from xplainfi.core.truth import Output
-from xplainfi.engine.blocks import repeat_blocks, row_blocks
+from xplainfi.engine.blocks import repeat_blocks
+from xplainfi.engine.coalition import Coalition
 from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
-from xplainfi.engine.run import Advance
+from xplainfi.engine.intervention import Advance, Intervention
+from xplainfi.engine.needs import Needs
 from xplainfi.samplers.sampler import FeatureSampler
 
 #: How many coalitions go together. Conditional ones share the drawing of their random numbers.
@@ -24,34 +24,6 @@ _MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE = 128, 32
 #: Draws of many columns at once stay in the cache for about this many rows.
 _CONDITIONAL_ROWS = 2048
 _MOST_CELLS = 2**23
-#: Averaged probabilities this close to 0, 1 or each other differ only by rounding.
-_ROUNDING = 1e-13
-
-
-@frozen
-class Coalition:
-    """A set of players, given by those that are absent.
-
-    Attributes
-    ----------
-    absent : frozenset of int
-        The absent players.
-    row : int or None
-        The one test row whose loss is wanted; None for the score of all.
-    order : tuple of int
-        The absent players in the order in which a sampler should draw them. It lets the coalitions
-        of one ordering share fits, and is no part of the coalition's identity.
-    """
-
-    absent: frozenset[int]
-    row: int | None
-    order: tuple[int, ...] = field(eq=False)
-
-    @classmethod
-    def without(cls, absent: Array | Sequence[int], row: int | None = None) -> "Coalition":
-        """Make the coalition of all players but some."""
-        order = tuple(np.asarray(absent).tolist())
-        return cls(frozenset(order), row, order)
 
 
 @frozen(eq=False)
@@ -66,14 +38,30 @@ class Game:
         The number of draws per row.
     source : Table or FeatureSampler
         Reference rows, or a conditional sampler.
+    n_coalitions : float
+        About how many coalitions will be evaluated on all test rows.
     refit_sampler : bool
-        As in `FoldSampler`.
+        As `refit` in `FoldSampler`.
     """
 
     players: list[list[Name]]
     n_samples: int
     source: Table | FeatureSampler
+    n_coalitions: float
     refit_sampler: bool = True
+
+    @property
+    def needs(self) -> Needs:
+        """What an intervention that evaluates the game needs."""
+        return Needs(self.n_coalitions * self.n_samples, averages_draws=True)
+
+    def model_rows(self, coalition: Coalition, n_test_rows: int, n_features: int) -> int:
+        """Return how many rows the model would have to predict for a coalition."""
+        n_absent = sum(len(self.players[player]) for player in coalition.absent)
+        one_row_for_all = n_absent == n_features and isinstance(self.source, Table)
+        if coalition.row is not None or one_row_for_all:
+            return self.n_samples
+        return n_test_rows * self.n_samples if n_absent else n_test_rows
 
 
 class FoldGame:
@@ -83,8 +71,8 @@ class FoldGame:
         self._game, self._fold, self._advance = game, fold, advance
         self._position = {name: j for j, name in enumerate(fold.model.features)}
         if not isinstance(game.source, Table):
-            self._sampler = FoldSampler(game.source, game.refit_sampler, fold, coupled=True)
-            self._blocks = row_blocks(fold, _CONDITIONAL_ROWS)
+            self._sampler = FoldSampler(game.source, fold, game.refit_sampler, common_numbers=True)
+            self._blocks = fold.row_blocks(_CONDITIONAL_ROWS)
 
     def _names(self, coalition: Coalition) -> list[Name]:
         return [name for player in coalition.order for name in self._game.players[player]]
@@ -95,15 +83,15 @@ class FoldGame:
         evaluate = self._marginal if marginal else self._conditional
         most = _MARGINAL_AT_ONCE if marginal else _CONDITIONAL_AT_ONCE
         values = np.empty((len(coalitions), len(fold.setup.measures)))
-        cells = len(fold.table) * max(1, fold.truth.n_classes)
+        cells = len(fold.table) * fold.truth.width
         for single in (False, True):
             chosen = [i for i, each in enumerate(coalitions) if (each.row is not None) == single]
             step = most if single else min(max(1, _MOST_CELLS // cells), most)
             for start in range(0, len(chosen), step):
                 batch = chosen[start : start + step]
                 some = [coalitions[i] for i in batch]
-                means = np.array(fold.together(evaluate, some, self._describe))
-                output, rows = _as_output(means, fold.model), _single_rows(some)
+                means = np.array(fold.in_one_call(evaluate, some, self._describe))
+                output, rows = fold.model.from_averages(means), _single_rows(some)
                 scores = fold.scores(output) if rows is None else self._losses(output, rows)
                 values[batch] = scores.T
         return values
@@ -117,17 +105,20 @@ class FoldGame:
         for marks, coalition in zip(absent, coalitions, strict=True):
             marks[[self._position[n] for n in self._names(coalition) if n in self._position]] = True
         reference = cast(Table, self._game.source)
-        asked = Coalitions(absent, reference, _single_rows(coalitions))
-        means = self._fold.evaluator.marginalise(asked)
+        marked = Coalitions(absent, reference, _single_rows(coalitions))
+        means = self._fold.evaluator.marginalise(marked)
         self._advance(len(coalitions))
         return means
 
     def _conditional(self, coalitions: list[Coalition]) -> Array:
         """Return the mean predictions over the sampler's draws, by coalition, row and output."""
         fold, n_samples = self._fold, self._game.n_samples
-        absent, own = [self._names(each) for each in coalitions], fold.baseline.numbers[0]
+        absent, own = (
+            [self._names(each) for each in coalitions],
+            fold.model.averageable(fold.baseline)[0],
+        )
         # Every coalition gets the same random numbers, so that most of their noise cancels.
-        rngs = [stream(fold.setup.seed, "draws", fold.iteration) for _ in coalitions]
+        rngs = [fold.stream() for _ in coalitions]
         totals = np.zeros((len(coalitions), *own.shape))
         for block in self._blocks:
             sampler, evaluator = self._sampler.for_block(block)
@@ -135,7 +126,7 @@ class FoldGame:
                 for total, names, rng in zip(totals, absent, rngs, strict=True):
                     if names:
                         (output,) = evaluator.replace([sampler.draw(names, None, repeats, rng)])
-                        total[block.rows] += output.numbers.sum(axis=0)
+                        total[block.rows] += fold.model.averageable(output).sum(axis=0)
                     self._advance(len(repeats) * len(block.rows) / (n_samples * len(own)))
         totals /= n_samples
         totals[[not names for names in absent]] = own
@@ -143,7 +134,7 @@ class FoldGame:
 
     def _losses(self, output: Output, rows: Array) -> Array:
         """Return each row's loss by measure, weighted so that their mean estimates the score."""
-        across = Output(**{kind: output[kind].swapaxes(0, 1) for kind in output.kinds})
+        across = output.mapped(lambda values: values.swapaxes(0, 1))
         losses = []
         for measure in self._fold.setup.measures:
             truth = measure.view(self._fold.truth)
@@ -157,33 +148,30 @@ def _single_rows(coalitions: list[Coalition]) -> Array | None:
     return None if coalitions[0].row is None else np.array([each.row for each in coalitions])
 
 
-def _as_output(means: Array, model: Model) -> Output:
-    if model.classes is None:
-        return Output(means[..., 0])
-    prob = np.where(means < _ROUNDING, 0, np.where(means > 1 - _ROUNDING, 1, means))
-    return Output(model.rule(prob, _ROUNDING), prob)
-
-
 @frozen(eq=False)
-class Marginalise:
-    """One request per coalition; each iteration has its own list of them.
+class Marginalise(Intervention[Array]):
+    """One item per coalition; each iteration has its own list of them.
 
     Attributes
     ----------
     game : Game
         The players and the draws.
-    plans : mapping of int to list of Coalition
+    coalitions : mapping of int to list of Coalition
         The distinct coalitions of each iteration.
     """
 
     game: Game
-    plans: Mapping[int, list[Coalition]]
+    coalitions: Mapping[int, list[Coalition]]
+
+    @property
+    def needs(self) -> Needs:
+        """Those of the game."""
+        return self.game.needs
 
     def __len__(self) -> int:
-        return max(map(len, self.plans.values()))
+        return max(map(len, self.coalitions.values()))
 
-    def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Array]:
-        """Return each requested coalition's value by measure."""
-        plan = self.plans[fold.iteration]
-        coalitions = [plan[i] for i in requests if i < len(plan)]
-        return list(FoldGame(self.game, fold, advance).values(coalitions))
+    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> Array:
+        """Return the values of some coalitions, by coalition and measure."""
+        own = self.coalitions[fold.iteration]
+        return FoldGame(self.game, fold, advance).values([own[i] for i in items if i < len(own)])

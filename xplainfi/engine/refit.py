@@ -7,15 +7,15 @@ from attrs import frozen
 from xplainfi.base.errors import listing
 from xplainfi.base.types import Name
 from xplainfi.core.truth import Output
-from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.fold import Fold
-from xplainfi.engine.run import Advance
-from xplainfi.engine.tally import Outcome, new_tallies
+from xplainfi.engine.intervention import Advance, Intervention
+from xplainfi.engine.needs import Needs
+from xplainfi.engine.recording import Record, start_recordings
 
 
 @frozen(eq=False)
-class Refit:
-    """One request per subset of the features.
+class Refit(Intervention[Record]):
+    """One item per subset of the features.
 
     Attributes
     ----------
@@ -23,32 +23,44 @@ class Refit:
         The features of each model.
     n_repeats : int
         The number of fits per subset, each with another seed.
+    baseline_features : list of column labels or None
+        The features of the model that they are compared with; None for all.
     """
 
     subsets: list[list[Name]]
     n_repeats: int
+    baseline_features: list[Name] | None = None
+
+    @property
+    def needs(self) -> Needs:
+        """Only the baseline's model."""
+        return Needs(features=self.baseline_features)
 
     def __len__(self) -> int:
         return len(self.subsets)
 
-    def run(self, fold: Fold, requests: Sequence[int], advance: Advance) -> list[Outcome]:
-        """Score a model for each requested subset."""
-        block = RowBlock(fold)
-        tallies = new_tallies(fold, [block], len(requests), self.n_repeats)
-        for i, tally in zip(requests, tallies, strict=True):
+    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> list[Record]:
+        """Score a model for each of some subsets."""
+        block, baseline = fold.all_rows, fold.model.completion(fold.baseline)
+        measured = {"response", *(measure.predict_type for measure in fold.setup.measures)}
+        # The featureless learner may give more kinds of output than the refitted models do.
+        kinds = baseline.kinds if fold.features else measured
+        like = Output(**{kind: baseline[kind] for kind in kinds})
+        recordings = start_recordings(fold, [block], len(items), self.n_repeats, like)
+        for i, recording in zip(items, recordings, strict=True):
             for repeat in range(self.n_repeats):
-                tally.add(_predict(fold, self.subsets[i], repeat), range(repeat, repeat + 1), block)
+                is_baseline = self.subsets[i] == fold.features and not repeat
+                output = baseline if is_baseline else _refit(fold, self.subsets[i], repeat)
+                recording.add(output, range(repeat, repeat + 1), block)
                 advance(1 / self.n_repeats)
-        return [tally.outcome() for tally in tallies]
+        return [recording.finish() for recording in recordings]
 
 
-def _predict(fold: Fold, subset: list[Name], repeat: int) -> Output:
+def _refit(fold: Fold, subset: list[Name], repeat: int) -> Output:
     """Return the predictions of a model that is trained on some features."""
-    if subset == fold.setup.features and not repeat:
-        return fold.baseline
     kept = set(subset)
     left_out = [name for name in fold.setup.task.feature_names if name not in kept]
     shorter = 0 < len(subset) < len(left_out)
     what = f"on {listing(subset)}" if shorter else f"without {listing(left_out)}"
-    with fold.blame(f"Refitting {what}"):
+    with fold.explaining(f"Refitting {what}"):
         return fold.predict_with(fold.train(subset, repeat))

@@ -59,5 +59,5 @@ class ConditionalSAGE(SAGE):
         if chosen.conditioning_set is not None:
             warn("SAGE conditions on each coalition, not on the sampler's `conditioning_set`.")
 
-    def _game(self, setup: Setup, n_samples: int) -> Game:
-        return Game(self._players(), n_samples, self.sampler, self.refit_sampler)
+    def _game(self, setup: Setup, n_samples: int, n_coalitions: float) -> Game:
+        return Game(self._players(), n_samples, self.sampler, n_coalitions, self.refit_sampler)

@@ -1,12 +1,11 @@
 """SAGE with absent features taken from reference rows."""
 
-from typing import cast
-
 import numpy as np
 import pandas as pd
 
 from xplainfi.base.seeds import stream
 from xplainfi.base.table import Table
+from xplainfi.core.task import Task
 from xplainfi.engine.fold import Setup
 from xplainfi.engine.marginalise import Game
 from xplainfi.methods.sage import SAGE
@@ -32,12 +31,17 @@ class MarginalSAGE(SAGE):
 
     _label = "Marginal SAGE"
 
-    def _game(self, setup: Setup, n_samples: int) -> Game:
-        rows = np.sort(stream(setup.seed, "reference").permutation(setup.task.row_ids)[:n_samples])
-        return Game(self._players(), len(rows), setup.task.table(rows, setup.columns))
+    def _game(self, setup: Setup, n_samples: int, n_coalitions: float) -> Game:
+        reference = _reference_rows(setup.task, setup.seed, n_samples)
+        return Game(self._players(), len(reference), reference, n_coalitions)
 
     @property
     def reference_data(self) -> pd.DataFrame:
         """The reference rows of the result, indexed by row id."""
-        self._result()
-        return cast(Table, self._solver.game.source).frame.copy()
+        result = self.result
+        return _reference_rows(self.resample_result.task, result.seed, result.n_samples).frame
+
+
+def _reference_rows(task: Task, seed: int, n_samples: int) -> Table:
+    rows = np.sort(stream(seed, "reference").permutation(task.row_ids)[:n_samples])
+    return task.table(rows, task.feature_names)

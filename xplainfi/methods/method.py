@@ -1,47 +1,34 @@
 """FeatureImportanceMethod: what all methods share, from checked arguments to tables and plots."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import numpy as np
 import pandas as pd
-from attrs import evolve
 
-from xplainfi.base.checks import check_choice, check_names
+from xplainfi.base.checks import check_names
 from xplainfi.base.display import Described
-from xplainfi.base.errors import InputError, NotComputedError, listing, unknown, warn
+from xplainfi.base.errors import InputError, NotComputedError, listing, warn
 from xplainfi.base.options import option
 from xplainfi.base.parallel import check_n_jobs, threads_per_worker
 from xplainfi.base.params import ParamSet, copy_with_containers
 from xplainfi.base.seeds import draw_seed
-from xplainfi.base.types import Array, Name, Names, RandomState
+from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.as_measure import as_measures
+from xplainfi.core.as_task import copy_of_task
 from xplainfi.core.measure import Measure
-from xplainfi.core.resample import ResampleResult
+from xplainfi.core.resample import Iteration, ResampleResult
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import copy_of_task
 from xplainfi.core.truth import Truth
 from xplainfi.engine.fold import Setup
-from xplainfi.engine.run import Run
-from xplainfi.inference.estimates import Estimates
+from xplainfi.engine.run import FoldResult
+from xplainfi.inference.ci_method import ci_methods_for
 from xplainfi.methods.groups import check_groups
-from xplainfi.methods.splits import choose_splits, refuse_seen_rows
-from xplainfi.methods.summary import Asked, over_iterations, summary_table
-from xplainfi.plotting.importance import plot_bars
+from xplainfi.methods.splits import choose_splits, describe_splits
+from xplainfi.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-RELATIONS = ("difference", "ratio")
-
-
-def warn_undefined(scores: Array, measure: Measure) -> None:
-    """Warn if some scores are NaN."""
-    if np.isnan(scores).any():
-        warn(
-            f"{measure.id!r} is undefined for some test sets, for example where a class is "
-            "missing; means leave these out. Stratify the task, or use larger test sets."
-        )
 
 
 class FeatureImportanceMethod(Described):
@@ -85,8 +72,8 @@ class FeatureImportanceMethod(Described):
     (True, ['hp', 'wt'])
     """
 
-    #: The values of `ci_method` that `importance` takes.
-    ci_methods: ClassVar[tuple[str, ...]] = ("none", "raw", "nadeau_bengio", "quantile")
+    #: The kind of method, by which a `CIMethod` says where it is valid.
+    family: ClassVar[str] = "other"
     #: Whether the method trains models of its own, and so has no use for a trained one.
     refits: ClassVar[bool] = False
     #: Whether it averages predictions, which for classes must be probabilities.
@@ -113,13 +100,13 @@ class FeatureImportanceMethod(Described):
         self._choose_features(features, groups)
         self._choose_measures(measure, self._prepare_learner())
         self.resampling = choose_splits(self.task, self.learner, resampling, self._seed())
-        self._run: Run[Any] | None = None
+        self._computed: tuple[Result, ResampleResult] | None = None
 
     def _prepare_learner(self) -> Truth:
-        """Check the learner against the task, and return the outcomes with all known classes."""
-        truth = self.task.outcomes(self.task.row_ids)
+        """Check the learner against the task, and return the targets as its models see them."""
+        truth = self.task.ground_truth(self.task.row_ids)
         if self.learner.is_trained and not self.refits:
-            truth = evolve(truth, classes=self.learner.model_for(self.task).classes)
+            truth = self.learner.model_for(self.task).as_predicted(truth)
         else:
             self.learner.check(self.task)
             if self.learner.is_trained:
@@ -128,8 +115,8 @@ class FeatureImportanceMethod(Described):
                     f"{self.learner.id!r} is refitted from its settings."
                 )
             self.learner.reset()
-        if self.averages_predictions and truth.n_classes:
-            self.learner.predict_type = "prob"
+        if self.averages_predictions:
+            self.learner.predict_type = self.task.model_class.averaged_kind
         return truth
 
     def _choose_measures(self, measure: Any, truth: Truth) -> None:
@@ -145,8 +132,8 @@ class FeatureImportanceMethod(Described):
                     f"`measure` {each.id!r} is neither minimised nor maximised, so it cannot say "
                     "that a model got worse. Use one such as 'regr.mse'."
                 )
-            if each.predict_type == "prob":
-                self.learner.predict_type = "prob"
+            if each.predict_type not in kinds:
+                self.learner.predict_type = each.predict_type
 
     def _choose_features(self, features: Names | None, groups: Any) -> None:
         known = self.task.feature_names
@@ -165,8 +152,8 @@ class FeatureImportanceMethod(Described):
         return draw_seed(self.random_state)
 
     @property
-    def _units(self) -> dict[Name, list[Name]]:
-        """What gets an importance, each with its columns in the order of the task."""
+    def feature_sets(self) -> dict[Name, list[Name]]:
+        """The features or groups that get an importance, each with its columns in task order."""
         if self.groups is None:
             return {name: [name] for name in self.features}
         position = {name: j for j, name in enumerate(self.task.feature_names)}
@@ -182,34 +169,52 @@ class FeatureImportanceMethod(Described):
         given = {name: value for name, value in overrides.items() if value is not None}
         return self.param_set.clone().set_values(**given).in_force()
 
-    def _setup(self, **fields: Any) -> Setup:
-        """Collect what the engine needs; `fields` are those of `Setup` that a method chooses."""
+    def _setup(self, batch_size: int | None, store_models: bool, store_rows: bool) -> Setup:
+        """Collect what the engine needs."""
         task, seed = self.task.clone(), self._seed()
-        defaults: dict[str, Any] = {"features": task.feature_names, "columns": task.feature_names}
+        needed = (kind for each in ci_methods_for(self.family).values() for kind in each.recorders)
         return Setup(
             task=task,
             learner=self.learner.with_threads(threads_per_worker(self.n_jobs)),
             measures=[measure.clone() for measure in self.measures],
             resampling=self.resampling.for_task(task, seed, not self.learner.is_trained),
             seed=seed,
-            refits=self.refits,
-            averages=self.averages_predictions,
+            n_test_rows=self._count_test_rows(),
+            recorders=tuple(dict.fromkeys(needed)),
+            batch_size=batch_size,
+            store_models=store_models,
+            store_rows=store_rows,
             fast_paths=option("fast_paths"),
             debug=option("debug"),
-            **defaults | fields,
         )
 
-    def _keep(self, run: Run[Any]) -> Self:
-        """Make a finished run the result."""
-        self._run, self._assessed = run, list(self._units)
+    def _keep(
+        self, kind: type[Result], setup: Setup, folds: Sequence[FoldResult[Any]], **own: Any
+    ) -> Self:
+        """Make the result of finished iterations; `own` are the fields that its class adds."""
+        baselines = tuple(fold.baseline for fold in folds)
+        result = kind(
+            method=type(self).__name__,
+            family=self.family,
+            features=tuple(self.feature_sets),
+            measures=tuple(measure.clone() for measure in setup.measures),
+            relation=self._relation(None),
+            seed=setup.seed,
+            splits=describe_splits(setup, [baseline.row_ids for baseline in baselines]),
+            baselines=baselines,
+            **own,
+        )
+        iterations = [Iteration(f.learner or setup.learner, f.baseline.prediction()) for f in folds]
+        resampled = ResampleResult(setup.task, setup.learner, setup.resampling, iterations)
+        self._computed = result, resampled
         return self
 
-    def _result(self) -> Run[Any]:
-        if self._run is None:
+    def _finished(self) -> tuple[Result, ResampleResult]:
+        if self._computed is None:
             raise NotComputedError(
                 f"{type(self).__name__} has no result yet. Call compute() first."
             )
-        return self._run
+        return self._computed
 
     def compute(self) -> Self:
         """Do the work, and return the method."""
@@ -217,7 +222,7 @@ class FeatureImportanceMethod(Described):
 
     def reset(self) -> Self:
         """Forget the result."""
-        self._run = None
+        self._computed = None
         return self
 
     def clone(self, deep: bool = True) -> Self:
@@ -235,38 +240,31 @@ class FeatureImportanceMethod(Described):
         return self.measures[0]
 
     @property
+    def ci_methods(self) -> tuple[str, ...]:
+        """The values of `ci_method` that `importance` takes."""
+        return tuple(ci_methods_for(self.family))
+
+    @property
+    def result(self) -> Result:
+        """The result of the last `compute`, which needs neither the model nor the data."""
+        return self._finished()[0]
+
+    @property
     def resample_result(self) -> ResampleResult:
         """The baseline predictions of every iteration, and the models."""
-        return self._result().resample_result
+        return self._finished()[1]
 
     @property
     def evaluator(self) -> str:
         """Which evaluator ran: "linear", "tree ensemble", "black box" or "whole table"."""
-        return " and ".join(sorted(self._result().evaluators))
-
-    def _measure_number(self, measure: Measure | str | None) -> int:
-        ids = [each.id for each in self._result().setup.measures]
-        wanted = ids[0] if measure is None else getattr(measure, "id", measure)
-        if wanted not in ids:
-            raise InputError(f"{unknown('measure', wanted, ids)} Others need a new method object.")
-        return ids.index(wanted)
+        return self.result.evaluator
 
     def _relation(self, relation: str | None) -> str:
-        stored = self.param_set.in_force().get("relation", "difference")
-        return check_choice("relation", relation or stored, RELATIONS)
+        return relation or str(self.param_set.in_force().get("relation", "difference"))
 
     def scale(self, relation: str | None = None, measure: Measure | str | None = None) -> str:
         """Say what the importances are in, such as "difference in regr.mse"."""
-        id = self._result().setup.measures[self._measure_number(measure)].id
-        return f"{self._relation(relation)} in {id}"
-
-    def _by_iteration(self, relation: str, measure: int) -> Array:
-        """Return the importances by feature and iteration."""
-        raise NotImplementedError
-
-    def _by_rows(self, asked: Asked, relation: str, measure: int) -> tuple[Array, Estimates]:
-        """Return the importances and the tests of a `ci_method` that works on rows."""
-        raise NotImplementedError
+        return self.result.scale(self._relation(relation), measure)
 
     def importance(
         self,
@@ -278,6 +276,7 @@ class FeatureImportanceMethod(Described):
         p_adjust: str = "none",
         *,
         measure: Measure | str | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
         """Return each feature's importance, averaged over repeats and iterations.
 
@@ -300,6 +299,8 @@ class FeatureImportanceMethod(Described):
             Adjusts the p-values for the number of features; "bonferroni" widens the intervals too.
         measure : Measure or str, optional
             Which of the method's measures; by default the first.
+        **options
+            Further options of the `ci_method`.
 
         Returns
         -------
@@ -307,23 +308,10 @@ class FeatureImportanceMethod(Described):
             `feature` and `importance`. A `ci_method` adds `conf_lower` and `conf_upper` and, if it
             tests, `se`, `statistic` and `p_value`. What the data cannot determine is NaN.
         """
-        asked = Asked.checked(self.ci_methods, ci_method, conf_level, alternative, p_adjust)
-        return self._importance(relation, standardize, asked, measure)
-
-    def _importance(
-        self, relation: str | None, standardize: bool, asked: Asked, measure: Measure | str | None
-    ) -> pd.DataFrame:
-        number, relation = self._measure_number(measure), self._relation(relation)
-        asked = asked.for_features(len(self._assessed))
-        if asked.ci_method not in ("none", "quantile"):
-            refuse_seen_rows(self._result().setup, asked.ci_method)
-        if asked.by_rows:
-            values, estimates = self._by_rows(asked, relation, number)
-            return summary_table(self._assessed, values, estimates, asked, standardize)
-        by_iteration = self._by_iteration(relation, number)
-        resampling = self.resample_result.resampling
-        found = over_iterations(by_iteration, float(relation == "ratio"), asked, resampling)
-        return summary_table(self._assessed, *found, asked, standardize)
+        options |= {"conf_level": conf_level, "alternative": alternative, "p_adjust": p_adjust}
+        return self.result.importance(
+            self._relation(relation), standardize, ci_method, measure=measure, **options
+        )
 
     def plot(
         self,
@@ -347,36 +335,23 @@ class FeatureImportanceMethod(Described):
             Passed to `importance`. A `ci_method` adds its intervals, with a dot for an `estimate`
             that is not the importance.
         """
-        table = self.importance(**arguments)
-        relation = self._relation(arguments.get("relation"))
-        number, points = self._measure_number(arguments.get("measure")), None
-        standardized = arguments.get("standardize", False)
-        if spread:
-            points = self._by_iteration(relation, number)
-            if standardized:
-                arguments["standardize"] = False
-                points = points / self.importance(**arguments)["importance"].abs().max()
-        label = f"{type(self).__name__}: {self.scale(relation, arguments.get('measure'))}"
-        label += ", standardized" * standardized
-        if "conf_lower" in table:
-            level = arguments.get("conf_level", 0.95)
-            label += f", with {100 * level:g}% intervals ({arguments['ci_method']})"
-        origin = float(relation == "ratio" and not standardized)
-        return plot_bars({"": table}, label, ax, top, origin, points)
+        arguments["relation"] = self._relation(arguments.get("relation"))
+        return self.result.plot(ax, top=top, spread=spread, **arguments)
 
     def _describe(self) -> tuple[str, dict[str, object]]:
-        task, splits = self.task, len(self.resampling)
+        task, learner, splits = self.task, self.learner, len(self.resampling)
+        iterations = "iterations" if splits > 1 else "iteration"
         return f"{type(self).__name__}: {self.label}", {
             "Task": f"{task.id} ({task.nrow} x {task.ncol})",
-            "Learner": self.learner.id + " (trained)" * self.learner.is_trained,
+            "Learner": f"{learner.id} (trained)" if learner.is_trained else learner.id,
             "Measure": ", ".join(measure.id for measure in self.measures),
-            "Resampling": f"{self.resampling.id} ({splits} iteration{'s' * (splits > 1)})",
-            "Groups" if self.groups else "Features": listing(self._units),
+            "Resampling": f"{self.resampling.id} ({splits} {iterations})",
+            "Groups" if self.groups else "Features": listing(self.feature_sets),
             "Sampler": type(self.sampler).__name__ if hasattr(self, "sampler") else None,
             "Parameters": self.param_set,
-            "Result": "none yet; call compute()" if self._run is None else None,
-            "Evaluator": None if self._run is None else self.evaluator,
+            "Result": "none yet; call compute()" if self._computed is None else None,
+            "Evaluator": None if self._computed is None else self.evaluator,
         }
 
     def _preview(self) -> pd.DataFrame | None:
-        return None if self._run is None else self.importance()
+        return None if self._computed is None else self.importance()

@@ -11,10 +11,8 @@ from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
 from xplainfi.engine.replace import Replace
-from xplainfi.engine.run import run
 from xplainfi.methods.comparison import ComparisonMethod
-from xplainfi.methods.method import RELATIONS
-from xplainfi.methods.summary import Asked
+from xplainfi.results.result import RELATIONS
 from xplainfi.samplers.conditional import check_conditioning_set
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.permutation import MarginalPermutationSampler
@@ -59,7 +57,7 @@ class PerturbationImportance(ComparisonMethod):
     (10, 2)
     """
 
-    ci_methods: ClassVar[tuple[str, ...]] = (*ComparisonMethod.ci_methods, "cpi")
+    family = "perturbation"
     _label: ClassVar[str] = "Perturbation importance"
     _sampler_kinds: ClassVar[tuple[type[FeatureSampler], ...]] = (FeatureSampler,)
 
@@ -112,9 +110,9 @@ class PerturbationImportance(ComparisonMethod):
         self.sampler.check_columns(self.task, needed)
         if isinstance(self.sampler, MarginalPermutationSampler):
             tests = [self.resampling.test_set(i) for i in range(len(self.resampling))]
-            for name, unit in self._units.items():
-                varies = (self.task.varies(unit, rows) for rows in tests)
-                if not any(varies) and self.task.varies(unit, self.task.row_ids):
+            for name, columns in self.feature_sets.items():
+                varies = (self.task.varies(columns, rows) for rows in tests)
+                if not any(varies) and self.task.varies(columns, self.task.row_ids):
                     raise InputError(
                         f"{name!r} is constant within every test set, so shuffling it there would "
                         "change nothing and give an importance of 0. Pass "
@@ -152,19 +150,15 @@ class PerturbationImportance(ComparisonMethod):
         store_models: bool,
         store_rows: bool | None,
     ) -> Self:
-        values, units = self._values(n_repeats=n_repeats, batch_size=batch_size), self._units
-        n_predictions = self._count_test_rows() * len(units) * values["n_repeats"]
-        setup = self._setup(
-            columns=list(dict.fromkeys([*self.task.feature_names, *(given or ())])),
-            n_predictions=n_predictions,
+        values = self._values(n_repeats=n_repeats, batch_size=batch_size)
+        sets, n_repeats = list(self.feature_sets.values()), values["n_repeats"]
+        return self.compute_with(
+            Replace(sets, given, self.sampler, values["refit_sampler"], n_repeats),
+            n_repeats,
             batch_size=values["batch_size"],
             store_models=store_models,
-            store_rows=self._stores_rows(store_rows, n_predictions),
+            store_rows=store_rows,
         )
-        work = Replace(
-            list(units.values()), given, self.sampler, values["refit_sampler"], values["n_repeats"]
-        )
-        return self._keep(run(setup, work, self.n_jobs, type(self).__name__))
 
     def importance(  # type: ignore[override]
         self,
@@ -178,6 +172,7 @@ class PerturbationImportance(ComparisonMethod):
         p_adjust: str = "none",
         *,
         measure: Measure | str | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
         """Return each feature's importance; see `FeatureImportanceMethod.importance`.
 
@@ -195,7 +190,7 @@ class PerturbationImportance(ComparisonMethod):
         B : int
             The number of sign flips for "fisher"; 1999 by default.
         """
-        asked = Asked.checked(
-            self.ci_methods, ci_method, conf_level, alternative, p_adjust, test, B
+        options |= {"test": test, "B": B, "measure": measure}
+        return super().importance(
+            relation, standardize, ci_method, conf_level, alternative, p_adjust, **options
         )
-        return self._importance(relation, standardize, asked, measure)

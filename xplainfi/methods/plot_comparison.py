@@ -8,13 +8,14 @@ import pandas as pd
 from xplainfi.base.errors import InputError
 from xplainfi.methods.method import FeatureImportanceMethod
 from xplainfi.plotting.importance import plot_bars
+from xplainfi.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 def plot_comparison(
-    methods: Sequence[FeatureImportanceMethod] | Mapping[str, Any],
+    methods: Sequence[FeatureImportanceMethod | Result] | Mapping[str, Any],
     ax: "Axes | None" = None,
     *,
     top: int | None = 15,
@@ -25,7 +26,7 @@ def plot_comparison(
     Parameters
     ----------
     methods : list of methods, or dict of label to method or table
-        Computed methods, or tables from their `importance`. The first sets the order.
+        Computed methods, their results, or tables from `importance`. The first sets the order.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default on a new figure.
     top : int or None
@@ -43,7 +44,7 @@ def plot_comparison(
     ['PFI', 'LOCO']
     """
     if not isinstance(methods, Mapping):
-        names = [type(method).__name__ for method in methods]
+        names = [m.method if isinstance(m, Result) else type(m).__name__ for m in methods]
         names = [f"{n} {i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
         methods = dict(zip(names, methods, strict=True))
     if not methods:
@@ -52,7 +53,7 @@ def plot_comparison(
     tables = dict(methods) | {name: m.importance(**arguments) for name, m in given.items()}
     scales = {m.scale(arguments.get("relation"), arguments.get("measure")) for m in given.values()}
     if arguments.get("standardize") or not scales:
-        return plot_bars(tables, "Importance" + ", standardized" * bool(scales), ax, top)
+        return plot_bars(tables, "Importance, standardized" if scales else "Importance", ax, top)
     if len(scales) > 1:
         raise InputError("The methods differ in measure or relation; pass standardize=True.")
     scale = scales.pop()

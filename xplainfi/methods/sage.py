@@ -1,25 +1,27 @@
 """SAGE: Shapley values of the loss, with absent features averaged out."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 import pandas as pd
 
-from xplainfi.base.checks import check_choice, check_names
+from xplainfi.base.checks import check_choice
 from xplainfi.base.errors import InputError, warn
 from xplainfi.base.options import inform
 from xplainfi.base.params import ParamSet, choice, flag, integer, real
-from xplainfi.base.types import Names, RandomState
+from xplainfi.base.types import Array, Names, RandomState
 from xplainfi.core.task import Task
 from xplainfi.engine.fold import Setup
-from xplainfi.engine.marginalise import Game
-from xplainfi.methods.shapley.estimator import Estimator
-from xplainfi.methods.shapley.exact import Exact
-from xplainfi.methods.shapley.kernel import Kernel
-from xplainfi.methods.shapley.method import ShapleyMethod
-from xplainfi.methods.shapley.permutation import Permutation
-from xplainfi.methods.shapley.solving import Solution, Solver
-from xplainfi.plotting.convergence import plot_paths
+from xplainfi.engine.marginalise import Game, Marginalise
+from xplainfi.engine.run import FoldResult, run
+from xplainfi.inference.shapley.estimator import Estimator
+from xplainfi.inference.shapley.exact import Exact
+from xplainfi.inference.shapley.kernel import Kernel
+from xplainfi.inference.shapley.permutation import Permutation
+from xplainfi.inference.shapley.plan import Plan, directions
+from xplainfi.methods.early_stopping import UntilConverged, has_converged, steps_for
+from xplainfi.methods.shapley_method import ShapleyMethod
+from xplainfi.results.shapley import SAGEResult, budget_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,6 +91,7 @@ class SAGE(ShapleyMethod):
     (True, 20)
     """
 
+    family = "sage"
     averages_predictions = True
     _label: ClassVar[str] = "SAGE"
     _estimators: ClassVar[tuple[str, ...]] = _ESTIMATORS
@@ -136,7 +139,7 @@ class SAGE(ShapleyMethod):
             [name for name in _APPLIES_TO if param_set[name] != _PARAMS[name].default],
         )
 
-    def _game(self, setup: Setup, n_samples: int) -> Game:
+    def _game(self, setup: Setup, n_samples: int, n_coalitions: float) -> Game:
         """Say how absent features are drawn."""
         raise NotImplementedError("Use MarginalSAGE or ConditionalSAGE.")
 
@@ -153,7 +156,7 @@ class SAGE(ShapleyMethod):
             raise InputError(f'estimator={name!r} is only for MarginalSAGE. Use "permutation".')
         if name == "exact":
             self._check_exact(values["max_features"])
-            return Exact(), 2 ** len(self._units)
+            return Exact(), 2 ** len(self.feature_sets)
         if name == "kernel":
             if unfit := [measure.id for measure in self.measures if not measure.is_mean_loss]:
                 raise InputError(
@@ -163,7 +166,7 @@ class SAGE(ShapleyMethod):
             return Kernel(), values["n_coalitions"]
         budget, paired = values["n_permutations"], values["antithetic"]
         estimator = Permutation(paired, values["min_permutations"], values["check_interval"])
-        return estimator, budget + budget % 2 * paired
+        return estimator, estimator.whole_steps(budget)
 
     def compute(
         self,
@@ -193,48 +196,85 @@ class SAGE(ShapleyMethod):
         values = self._values(batch_size=batch_size, **stopping)
         _warn_unused(values, [name for name, value in stopping.items() if value is not None])
         estimator, budget = self._choose_estimator(values)
-        n_predictions = self._count_predictions(estimator, budget, values)
-        setup = self._setup(
-            n_predictions=n_predictions, batch_size=values["batch_size"], store_models=store_models
+        setup = self._setup(values["batch_size"], store_models, store_rows=False)
+        game = self._game(setup, values["n_samples"], self._cost(estimator, budget, values))
+        exact = isinstance(estimator, Exact)
+        threshold = values["se_threshold"] if values["early_stopping"] and not exact else None
+        plans, folds = self._evaluate(setup, game, estimator, budget, threshold)
+        signs = directions(setup.measures)
+        solutions = [p.solve(np.array(f.records), signs) for p, f in zip(plans, folds, strict=True)]
+        last = solutions[0].history[-1]
+        converged = threshold is not None and has_converged(last, threshold)
+        sizes = len(folds[0].baseline.row_ids), setup.task.n_features
+        model_rows = np.cumsum([game.model_rows(each, *sizes) for each in plans[0].coalitions])
+        self._keep(
+            SAGEResult,
+            setup,
+            folds,
+            solutions=tuple(solutions),
+            converged=None if exact else converged,
+            n_samples=game.n_samples,
+            estimator=estimator,
+            requested=budget,
+            model_rows=tuple(int(model_rows[n - 1]) for n in solutions[0].n_evaluated),
         )
-        stops = values["early_stopping"] and not isinstance(estimator, Exact)
-        threshold = values["se_threshold"] if stops else None
-        solver = Solver(self._game(setup, values["n_samples"]), estimator, budget, threshold)
-        run = solver.solve_all(setup, self.n_jobs, type(self).__name__)
-        solutions = [outcome[0] for outcome in run.outcomes]
-        self._shapley = np.stack([each.history[-1].values for each in solutions], axis=1)
-        self._ends, self._solver = np.array([each.ends for each in solutions]), solver
-        self._keep(run)
-        if stops and not solutions[0].converged:
-            ratio = solutions[0].history[-1].ratio
+        if threshold is not None and not converged:
             reason = (
                 "there are too few draws to trust the standard errors"
-                if ratio < values["se_threshold"]
-                else f"the ratio {ratio:.3g} is not below `se_threshold`={threshold}"
+                if last.ratio < threshold
+                else f"the ratio {last.ratio:.3g} is not below `se_threshold`={threshold}"
             )
-            warn(f"SAGE did not converge in {budget} {estimator.unit}: {reason}. Raise the budget.")
+            warn(
+                f"SAGE did not converge in {budget} {estimator.counts}: {reason}. Raise the budget."
+            )
         return self
 
-    def _count_predictions(self, estimator: Estimator, budget: int, values: dict[str, Any]) -> int:
-        """Return how many rows a budget predicts, and say so if all coalitions take no more."""
-        p, n_rows = len(self._units), self._count_test_rows()
-        cost = estimator.cost(p, n_rows / len(self.resampling), budget)
+    def _cost(self, estimator: Estimator, budget: int, values: dict[str, Any]) -> float:
+        """Return how many coalitions a budget is worth, and say so if all of them are no more."""
+        p, n_rows = len(self.feature_sets), self._count_test_rows() / len(self.resampling)
+        cost = estimator.cost(p, n_rows, budget)
         if not isinstance(estimator, Exact) and p <= values["max_features"] and cost >= 2**p:
             inform(
                 f'With {p} features, estimator="exact" costs no more than this budget, and has no '
                 "sampling error."
             )
-        return int(min(cost, 2**p) * values["n_samples"] * n_rows)
+        return float(min(cost, 2**p))
 
-    def _first(self) -> Solution:
-        solution: Solution = self._result().outcomes[0][0]
-        return solution
+    def _evaluate(
+        self, setup: Setup, game: Game, estimator: Estimator, budget: int, threshold: float | None
+    ) -> tuple[list[Plan], list[FoldResult[Array]]]:
+        """Return each iteration's plan, and its result with the scores of the plan's coalitions.
+
+        With a threshold the first iteration stops early, and the others get the budget that it
+        used. Their coalitions are then known beforehand, so that workers can share them out.
+        """
+        iterations, label = range(len(setup.resampling)), type(self).__name__
+        folds: list[FoldResult[Array]] = []
+        if threshold is not None:
+            stopping = UntilConverged(game, estimator, budget, threshold)
+            (first,) = run(setup, stopping, self.n_jobs, label, iterations[:1])
+            budget, scores = first.records[0]
+            folds.append(FoldResult(first.baseline, list(scores), first.learner))
+        plans = [
+            Plan.of(
+                estimator, len(game.players), budget, steps_for(estimator, game, budget, setup, i)
+            )
+            for i in iterations
+        ]
+        if rest := iterations[len(folds) :]:
+            planned = Marginalise(game, {i: plans[i].coalitions for i in rest})
+            folds += run(setup, planned, self.n_jobs, label, rest)
+        return plans, folds
+
+    @property
+    def result(self) -> SAGEResult:
+        """The result of the last `compute`."""
+        return cast(SAGEResult, super().result)
 
     @property
     def converged(self) -> bool | None:
         """Whether early stopping's criterion was met; None for the exact estimator."""
-        converged = self._first().converged
-        return None if isinstance(self._solver.estimator, Exact) else bool(converged)
+        return self.result.converged
 
     @property
     def budget(self) -> pd.DataFrame:
@@ -243,31 +283,14 @@ class SAGE(ShapleyMethod):
         `n_evals` counts the distinct coalitions that were evaluated, and `n_rows` the model rows
         that they stand for, in which estimators can be compared.
         """
-        spent: tuple[Any, ...] = (pd.NA,) * 4
-        if self._run is None:
-            estimator, budget = self._choose_estimator(self._values())
-        else:
-            estimator, budget, first = self._solver.estimator, self._solver.budget, self._first()
-            converged = pd.NA if self.converged is None else self.converged
-            spent = first.history[-1].used, *first.costs[-1], converged
-        row = type(estimator).__name__.lower(), estimator.unit, budget, *spent
-        columns = ["estimator", "unit", "requested", "used", "n_evals", "n_rows", "converged"]
-        return pd.DataFrame([row], columns=columns)
+        if self._computed is None:
+            return budget_table(*self._choose_estimator(self._values()))
+        return self.result.budget
 
     @property
     def convergence_history(self) -> pd.DataFrame | None:
         """The first iteration and measure at every checkpoint; None for the exact estimator."""
-        first, p = self._first(), len(self._assessed)
-        if isinstance(self._solver.estimator, Exact):
-            return None
-        effort = np.column_stack([[point.used for point in first.history], first.costs])
-        return pd.DataFrame(
-            effort.repeat(p, axis=0), columns=["budget", "n_evals", "n_rows"]
-        ).assign(
-            feature=self._assessed * len(first.history),
-            importance=np.concatenate([point.values[:, 0] for point in first.history]),
-            se=np.concatenate([point.se[:, 0] for point in first.history]),
-        )
+        return self.result.convergence_history
 
     def convergence(self) -> pd.DataFrame | None:
         """Return the last checkpoint, with the `ratio` that early stopping looks at.
@@ -275,21 +298,11 @@ class SAGE(ShapleyMethod):
         `se` is the Monte Carlo error for this model, test set and reference rows. It says how far
         the computation has converged, not whether a feature matters. None for the exact estimator.
         """
-        if (history := self.convergence_history) is None:
-            return None
-        last = history.tail(len(self._assessed))[["feature", "importance", "se"]]
-        return last.assign(ratio=self._first().history[-1].ratio).reset_index(drop=True)
+        return self.result.convergence()
 
     def plot_convergence(self, features: Names | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the first iteration's estimates against the budget spent, and return the axes."""
-        if (history := self.convergence_history) is None:
-            raise InputError("The exact estimator has no convergence to plot; use plot().")
-        if features is not None:
-            chosen = check_names("features", features, self._assessed, "feature")
-            history = history[history["feature"].isin(chosen)]
-        return plot_paths(
-            history, self._solver.estimator.unit, f"{type(self).__name__}: {self.scale()}", ax
-        )
+        return self.result.plot_convergence(features, ax)
 
 
 def _warn_unused(values: dict[str, Any], given: list[str]) -> None:

@@ -13,6 +13,7 @@ from xplainfi.core.learner import Learner
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.engine.fold import Setup
+from xplainfi.inference.evidence import Splits
 
 
 def choose_splits(task: Task, learner: Learner, resampling: Any, seed: int) -> Resampling:
@@ -44,23 +45,33 @@ def choose_splits(task: Task, learner: Learner, resampling: Any, seed: int) -> R
     return splits
 
 
-def refuse_seen_rows(setup: Setup, ci_method: str) -> None:
-    """Refuse a statistical test if a model was trained on some of its test rows."""
-    task, splits, state = setup.task, setup.resampling, setup.learner.state
-    overlap = splits.tests_on_training_rows
-    if state is not None and not overlap:
-        tested, seen = splits.test_set(0), _seen_rows(task, setup.learner)
-        names = [state.target, *state.model.features]
-        if seen is not None:
-            overlap = bool(np.isin(tested, task.row_ids[seen]).any())
-        elif state.row_hashes is not None and state.target in task.backend.position:
-            overlap = share_rows(state.row_hashes, task.backend.row_hashes(names, tested))
-    if overlap:
-        raise InputError(
-            f"ci_method={ci_method!r} is not valid on rows that the model was trained on, where "
-            "whatever it has memorised looks important. Test on other rows, for example with an "
-            'untrained learner and resampling="holdout".'
-        )
+def describe_splits(setup: Setup, test_sets: list[Array]) -> Splits:
+    """Work out from the rows what tests need to know about a computation's splits."""
+    task, resampling = setup.task, setup.resampling
+    times = np.bincount(np.concatenate(test_sets))
+    return Splits(
+        id=resampling.id,
+        n_train=resampling.train_sizes,
+        n_test=np.array([len(rows) for rows in test_sets]),
+        bootstrapped=resampling.repeats_training_rows,
+        are_folds=bool(np.ptp(times[times > 0]) == 0),
+        repeats_test_rows=bool(times.max() > 1),
+        tests_seen_rows=resampling.tests_on_training_rows
+        or _was_trained_on(task, setup.learner, test_sets[0]),
+        groups=task.role_codes("group", np.arange(len(task.backend))),
+    )
+
+
+def _was_trained_on(task: Task, learner: Learner, rows: Array) -> bool:
+    """Say whether a learner is known to have seen some rows, by their ids or their values."""
+    if (state := learner.state) is None:
+        return False
+    if (seen := _seen_rows(task, learner)) is not None:
+        return bool(np.isin(rows, task.row_ids[seen]).any())
+    if state.row_hashes is None or not set(state.targets) <= task.backend.position.keys():
+        return False
+    names = [*state.targets, *state.model.features]
+    return share_rows(state.row_hashes, task.backend.row_hashes(names, rows))
 
 
 def _seen_rows(task: Task, learner: Learner) -> Array | None:

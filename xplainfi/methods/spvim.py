@@ -1,26 +1,22 @@
 """SPVIM: Shapley values of the performance of refitted models."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
-from attrs import evolve
 
 from xplainfi.base.checks import check_choice
 from xplainfi.base.errors import InputError
 from xplainfi.base.params import ParamSet, choice, integer
 from xplainfi.base.seeds import stream
-from xplainfi.base.types import Array, Names, RandomState
+from xplainfi.base.types import Names, RandomState
 from xplainfi.core.task import Task
 from xplainfi.engine.refit import Refit
 from xplainfi.engine.run import run
-from xplainfi.inference.estimates import Estimates
-from xplainfi.methods.row_evidence import check_row_tests, collect_evidence
-from xplainfi.methods.row_tests import infer_from_rows
-from xplainfi.methods.shapley.estimator import Checkpoint, ends, plan
-from xplainfi.methods.shapley.exact import Exact
-from xplainfi.methods.shapley.method import ShapleyMethod, gains
-from xplainfi.methods.shapley.permutation import Permutation
-from xplainfi.methods.summary import Asked
+from xplainfi.inference.shapley.exact import Exact
+from xplainfi.inference.shapley.permutation import Permutation
+from xplainfi.inference.shapley.plan import Plan, directions
+from xplainfi.methods.shapley_method import ShapleyMethod
+from xplainfi.results.shapley import SPVIMResult
 
 _ESTIMATORS = ("auto", "exact", "permutation")
 _PARAMS = {
@@ -63,7 +59,7 @@ class SPVIM(ShapleyMethod):
     ['x1', 'x2', 'x3']
     """
 
-    ci_methods: ClassVar[tuple[str, ...]] = (*ShapleyMethod.ci_methods, "influence")
+    family = "spvim"
     refits = True
 
     def __init__(
@@ -96,7 +92,9 @@ class SPVIM(ShapleyMethod):
     def _choose_estimator(self) -> Exact | Permutation:
         name, most = self.param_set["estimator"], self.param_set["max_features"]
         budgeted = "n_permutations" in self.param_set.values
-        if name == "permutation" or (name == "auto" and (budgeted or len(self._units) > most)):
+        if name == "permutation" or (
+            name == "auto" and (budgeted or len(self.feature_sets) > most)
+        ):
             return Permutation(check_interval=2**31)
         if budgeted:
             raise InputError('`n_permutations` has no effect with estimator="exact"; leave it out.')
@@ -106,41 +104,20 @@ class SPVIM(ShapleyMethod):
     def compute(self, store_models: bool = True) -> Self:
         """Do the work, and return the method. `store_models` keeps the full models."""
         players, estimator = self._players(), self._choose_estimator()
-        setup = self._setup(batch_size=self.param_set["batch_size"], store_models=store_models)
+        setup = self._setup(self.param_set["batch_size"], store_models, store_rows=False)
         # All iterations share their orderings, so that the rows' influences can be pooled.
-        arguments = len(players), 0, self.param_set["n_permutations"]
-        coalitions = plan(estimator, *arguments, stream(setup.seed, "shapley"))
-        left_out = [{name for i in each.absent for name in players[i]} for each in coalitions]
-        subsets = [[name for name in setup.features if name not in gone] for gone in left_out]
-        done = run(setup, Refit(subsets, 1), self.n_jobs, type(self).__name__)
-        self._solving = estimator, arguments, coalitions
-        self._keep(done)
-        scores = np.array([[each.scores[:, 0] for each in row] for row in done.outcomes])
-        self._ends = scores[:, [coalitions.index(each) for each in ends(len(players))]]
-        self._shapley = np.stack(
-            [self._solve(row, setup.measures).values for row in scores], axis=1
+        p, budget = len(players), self.param_set["n_permutations"]
+        steps = estimator.plan(p, 0, budget, stream(setup.seed, "shapley"))
+        plan = Plan.of(estimator, p, budget, steps)
+        left_out = [{name for i in each.absent for name in players[i]} for each in plan.coalitions]
+        features = setup.task.feature_names
+        subsets = [[name for name in features if name not in gone] for gone in left_out]
+        folds = run(setup, Refit(subsets, 1), self.n_jobs, type(self).__name__)
+        records, signs = tuple(tuple(f.records) for f in folds), directions(setup.measures)
+        solutions = [plan.solve(np.array([r.scores[:, 0] for r in own]), signs) for own in records]
+        return self._keep(
+            SPVIMResult, setup, folds, solutions=tuple(solutions), plan=plan, records=records
         )
-        return self
-
-    def _solve(self, values: Array, measures: list[Any]) -> Checkpoint:
-        """Return the Shapley values of the games whose scores are the columns of `values`."""
-        estimator, arguments, coalitions = self._solving
-        value = gains(dict(zip(coalitions, values, strict=True)), measures)
-        *_, last = estimator.run(value, *arguments, stream(self._result().setup.seed, "shapley"))
-        return last
-
-    def _by_rows(self, asked: Asked, relation: str, measure: int) -> tuple[Array, Estimates]:
-        done = self._result()
-        chosen = done.setup.measures[measure]
-        check_row_tests(done, chosen, asked)
-        # Shapley values are linear in the game, so each row's influence is that of its own game.
-        changes = collect_evidence(done, chosen, worse_is_post=True, first=False)
-        rows = self._solve(changes.gain, [chosen]).values
-        overall = np.average(changes.gain, axis=1, weights=changes.weights)[:, None]
-        sampling = (self._solve(overall, [chosen]).se[:, 0] * changes.weights.sum()) ** 2
-        bottom = changes.bottom if chosen.minimize else changes.bottom - rows
-        evidence = evolve(changes, gain=rows, bottom=bottom, sampler_variance=sampling)
-        return infer_from_rows(lambda first: evidence, asked, relation, done.setup.seed)
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         title, facts = super()._describe()

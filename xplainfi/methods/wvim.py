@@ -1,7 +1,7 @@
 """The methods that refit the learner: WVIM, and LOCO as its special case."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -11,10 +11,8 @@ from xplainfi.base.types import Names, RandomState
 from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
 from xplainfi.engine.refit import Refit
-from xplainfi.engine.run import run
 from xplainfi.methods.comparison import ComparisonMethod
-from xplainfi.methods.method import RELATIONS
-from xplainfi.methods.summary import Asked
+from xplainfi.results.result import RELATIONS
 
 _DIRECTIONS = ("leave-out", "leave-in")
 _PARAMS = {
@@ -52,11 +50,11 @@ def wvim_design_matrix(
         feature_names = {
             name: name for name in as_names(columns if feature_names is None else feature_names)
         }
-    units = [
-        set(check_names("feature_names", unit, columns, "feature"))
-        for unit in feature_names.values()
+    sets = [
+        set(check_names("feature_names", names, columns, "feature"))
+        for names in feature_names.values()
     ]
-    rows = [[(name in unit) == leave_in for name in columns] for unit in units]
+    rows = [[(name in each) == leave_in for name in columns] for each in sets]
     return pd.DataFrame(rows, index=list(feature_names), columns=columns)
 
 
@@ -91,7 +89,7 @@ class WVIM(ComparisonMethod):
     1  independent         1.0
     """
 
-    ci_methods: ClassVar[tuple[str, ...]] = (*ComparisonMethod.ci_methods, "lei", "influence")
+    family = "refit"
     refits = True
 
     def __init__(
@@ -125,10 +123,7 @@ class WVIM(ComparisonMethod):
     @property
     def design(self) -> pd.DataFrame:
         """Which features are in the model of each refit."""
-        return wvim_design_matrix(self.task.feature_names, self._units, self.direction)
-
-    def _worse_is_post(self, measure: Measure) -> bool:
-        return bool(measure.minimize) == (self.direction == "leave-out")
+        return wvim_design_matrix(self.task.feature_names, self.feature_sets, self.direction)
 
     def compute(self, store_models: bool = True, *, store_rows: bool | None = None) -> Self:
         """Do the work, and return the method. If it fails, the earlier result stays.
@@ -141,17 +136,15 @@ class WVIM(ComparisonMethod):
             Keep every refit's predictions, as `obs_loss` and `predictions` need. By default they
             are kept up to about 130 MB. All tests work either way.
         """
-        values, design = self._values(), self.design
-        n_predictions = self._count_test_rows() * len(design) * values["n_repeats"]
-        setup = self._setup(
-            features=self.task.feature_names if self.direction == "leave-out" else [],
+        values, design, leave_in = self._values(), self.design, self.direction == "leave-in"
+        subsets = [design.columns[row].tolist() for row in design.to_numpy()]
+        return self.compute_with(
+            Refit(subsets, values["n_repeats"], baseline_features=[] if leave_in else None),
+            values["n_repeats"],
             batch_size=values["batch_size"],
             store_models=store_models,
-            store_rows=self._stores_rows(store_rows, n_predictions),
-        )
-        subsets = [design.columns[row].tolist() for row in design.to_numpy()]
-        return self._keep(
-            run(setup, Refit(subsets, values["n_repeats"]), self.n_jobs, type(self).__name__)
+            store_rows=store_rows,
+            adds_features=leave_in,
         )
 
     def importance(  # type: ignore[override]
@@ -167,6 +160,7 @@ class WVIM(ComparisonMethod):
         p_adjust: str = "none",
         *,
         measure: Measure | str | None = None,
+        **options: Any,
     ) -> pd.DataFrame:
         """Return each feature's importance; see `FeatureImportanceMethod.importance`.
 
@@ -190,10 +184,10 @@ class WVIM(ComparisonMethod):
         aggregator : {"median", "mean"} or callable
             For "lei": turns a feature's loss differences into its `importance`.
         """
-        asked = Asked.checked(
-            self.ci_methods, ci_method, conf_level, alternative, p_adjust, test, B, aggregator
+        options |= {"test": test, "B": B, "aggregator": aggregator, "measure": measure}
+        return super().importance(
+            relation, standardize, ci_method, conf_level, alternative, p_adjust, **options
         )
-        return self._importance(relation, standardize, asked, measure)
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         title, facts = super()._describe()

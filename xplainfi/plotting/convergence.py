@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-def plot_paths(history: pd.DataFrame, unit: str, label: str, ax: "Axes | None" = None) -> "Axes":
+def plot_paths(history: pd.DataFrame, counts: str, label: str, ax: "Axes | None" = None) -> "Axes":
     """Draw each feature's `importance` against `budget`, with a band of 1.96 times `se`.
 
     The largest get a colour and a legend entry; any others are grey.
@@ -42,7 +42,7 @@ def plot_paths(history: pd.DataFrame, unit: str, label: str, ax: "Axes | None" =
             lines.append(line)
             names.append(name if coloured else f"{len(paths) - n_coloured} others")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set_xlabel(unit.capitalize())
+    ax.set_xlabel(counts.capitalize())
     ax.set_ylabel(f"{label}\n± 1.96 Monte Carlo errors", parse_math=False)
     ax.grid(color="#DDDDDD", linewidth=0.6)
     add_legend(ax, lines, names, loc="upper left", bbox_to_anchor=(1, 1))

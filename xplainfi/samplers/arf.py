@@ -107,7 +107,7 @@ class ConditionalARFSampler(ConditionalSampler):
         return codec
 
     def _fit(self, names: tuple[Name, ...]) -> _Fitted:
-        from xplainfi.trees.adversarial import AdversarialForest
+        from xplainfi.forests.adversarial import AdversarialForest
 
         codecs = {name: self._codec(name) for name in names}
         X = self.training.matrix(names, codecs)

@@ -15,7 +15,7 @@ from xplainfi.samplers.sampler import FeatureSampler
 def check_conditioning_set(task: Task, names: Names) -> list[Name]:
     """Return a conditioning set in the order of a task's columns, having checked it."""
     chosen = set(check_names("conditioning_set", names, task.backend.position, "column"))
-    if task.target_names[0] in chosen:
+    if chosen & set(task.target_names):
         raise InputError("`conditioning_set` must not hold the target; leave it out.")
     return [name for name in task.backend.position if name in chosen]
 

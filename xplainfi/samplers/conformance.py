@@ -9,7 +9,7 @@ import pandas as pd
 
 from xplainfi.base.table import Table
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import as_task_regr
+from xplainfi.core.task_types.regression import as_task_regr
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.marginal import MarginalSampler
 

@@ -11,10 +11,10 @@ from xplainfi.base.params import Param, flag
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name, Names, RandomState
 from xplainfi.core.task import Task
+from xplainfi.forests.ctree import CTREE_PARAMS, CTree
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.donors import complete_donors, copy_from_cells
 from xplainfi.samplers.request import Request
-from xplainfi.trees.ctree import CTREE_PARAMS, CTree
 
 _TREE_PARAMS = ("mincriterion", "minsplit", "minbucket")
 

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from xplainfi.base.columns import ENCODABLE
 from xplainfi.base.params import Param, integer
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name, Names, RandomState
 from xplainfi.core.task import Task
@@ -94,9 +95,10 @@ class ConditionalKNNSampler(ConditionalSampler):
             observed = known[np.isfinite(known)]
             if codec.nominal:
                 blocks.append((values == np.arange(codec.n_levels)) / 2)
-            elif len(observed) and (scale := np.ptp(observed)):
-                centred = np.where(np.isfinite(values), values - observed.mean(), 0)
-                blocks.append(centred / (scale if gower else observed.std(ddof=1)))
+            elif len(observed) and (spread := np.ptp(observed)):
+                z = Standardiser.of(observed, ddof=1)
+                scaled = Standardiser(z.mean, spread)(values) if gower else z(values)
+                blocks.append(np.where(np.isfinite(values), scaled, 0))
             if len(observed) < len(known):
                 blocks.append(np.isnan(values) / 2)
         return np.hstack(blocks)

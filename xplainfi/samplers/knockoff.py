@@ -91,7 +91,7 @@ class KnockoffSampler(FeatureSampler):
     def _draw(self, request: Request) -> Draws:
         wanted = {*request.features, *request.given}
         names = [name for name in request.table.position if name in wanted]
-        columns = request.common.get(
+        columns = request.shared.get(
             "knockoffs", partial(self._matrices, request.table, names, request.n_repeats)
         )
         pool = {name: columns[name] for name in request.features}

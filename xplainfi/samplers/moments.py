@@ -5,6 +5,7 @@ import pandas as pd
 from attrs import frozen
 
 from xplainfi.base.errors import InputError, listing
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.task import Task
@@ -59,14 +60,17 @@ class Moments:
     def of(cls, sampler: FeatureSampler, names: list[Name]) -> "Moments":
         """Estimate from a sampler's training rows."""
         X = finite_matrix(sampler, sampler.training, names)
-        varies, degrees = X.min(axis=0) < X.max(axis=0), max(1, len(X) - 1)
-        mean = np.where(varies, X.mean(axis=0), X[0])
-        X -= mean
-        sd = np.sqrt(np.einsum("ij,ij->j", X, X) / degrees)
-        X /= np.where(varies, sd, 1)
-        correlation = X.T @ X / degrees
+        standardiser = Standardiser.of(X, ddof=1)
+        z = standardiser(X)
+        correlation = z.T @ z / max(1, len(z) - 1)
         np.fill_diagonal(correlation, 1)
-        return cls({name: j for j, name in enumerate(names)}, mean, sd, X, correlation)
+        return cls(
+            {name: j for j, name in enumerate(names)},
+            standardiser.mean,
+            standardiser.sd,
+            z,
+            correlation,
+        )
 
     def at(self, names: list[Name]) -> Array:
         """Return the positions of some columns."""
@@ -74,7 +78,7 @@ class Moments:
 
     def scores(self, X: Array, at: Array) -> Array:
         """Return the z-scores of the columns at some positions; those of a constant one are 0."""
-        return np.asarray((X - self.mean[at]) / np.where(self.sd[at] > 0, self.sd[at], np.inf))
+        return Standardiser(self.mean[at], self.sd[at])(X)
 
     def shrunk(self, at: Array) -> Array:
         """Return the Ledoit-Wolf correlation of some columns, which is positive definite."""

@@ -47,9 +47,9 @@ class MarginalPermutationSampler(MarginalSampler):
     learns = False
 
     def _draw(self, request: Request) -> Draws:
-        # A feature's one own shuffle, applied after the common ones, gives it shuffles that are
+        # A feature's one own shuffle, applied after the shared ones, gives it shuffles that are
         # uniform and independent of each other feature's, for the price of a lookup.
         n = len(request.table)
-        common = request.common.get("shuffles", partial(permutations, request.n_repeats, n))
-        index = permutations(1, n, request.rng)[0].take(common, mode="clip")
+        shared = request.shared.get("shuffles", partial(permutations, request.n_repeats, n))
+        index = permutations(1, n, request.rng)[0].take(shared, mode="clip")
         return Draws({name: request.table[name] for name in request.features}, index)

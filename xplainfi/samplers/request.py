@@ -14,7 +14,7 @@ from xplainfi.base.types import Array, Name
 T = TypeVar("T")
 
 
-class Common:
+class SharedDraws:
     """Holds random things, such as a knockoff matrix, that several requests share."""
 
     def __init__(self, seed: int) -> None:
@@ -47,11 +47,11 @@ class Request:
         The number of draws per row.
     rng : Generator
         The source of random numbers for these draws.
-    common : Common
+    shared : SharedDraws
         Random things that the requests for all features share in these repeats.
-    coupled : bool
-        Whether a feature should get the same random numbers in every request, as the coalitions
-        of SAGE want. `stream` and `normals` see to that.
+    common_numbers : bool
+        Whether a feature should get the same random numbers in every request (common random
+        numbers). `stream` and `normals` see to that.
     """
 
     features: list[Name]
@@ -60,17 +60,17 @@ class Request:
     row_ids: Array | None
     n_repeats: int
     rng: np.random.Generator
-    common: Common
-    coupled: bool = False
+    shared: SharedDraws
+    common_numbers: bool = False
 
     def stream(self, name: Name) -> np.random.Generator:
         """Return the random numbers for one of the features."""
-        return stream(self.common.seed, "feature", name) if self.coupled else self.rng
+        return stream(self.shared.seed, "feature", name) if self.common_numbers else self.rng
 
     def normals(self) -> Array:
         """Return standard normal numbers, with a row per feature and a column per draw."""
         size = self.n_repeats * len(self.table)
-        if not self.coupled:
+        if not self.common_numbers:
             return self.rng.standard_normal((len(self.features), size))
         make = methodcaller("standard_normal", size)
-        return np.array([self.common.get(("normals", name), make) for name in self.features])
+        return np.array([self.shared.get(("normals", name), make) for name in self.features])

@@ -15,9 +15,9 @@ from xplainfi.base.params import Param, Parameterised, ParamSet
 from xplainfi.base.seeds import draw_seed, stream
 from xplainfi.base.table import Draws, Table, as_frame
 from xplainfi.base.types import Array, Name, Names, RandomState
+from xplainfi.core.as_task import copy_of_task
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import copy_of_task
-from xplainfi.samplers.request import Common, Request
+from xplainfi.samplers.request import Request, SharedDraws
 
 T = TypeVar("T")
 _MOST_LEARNED = 512
@@ -114,8 +114,8 @@ class FeatureSampler(Parameterised, Described):
         return self.learned("rows", lambda: self.task.table(self.rows, self._usable(names)))
 
     def _usable(self, names: pd.Index) -> list[Name]:
-        target = self.task.target_names[0]
-        return [name for name in names if name != target]
+        targets = self.task.target_names
+        return [name for name in names if name not in targets]
 
     @property
     def codecs(self) -> Mapping[Name, Codec]:
@@ -178,8 +178,8 @@ class FeatureSampler(Parameterised, Described):
         if drawn and len(data):
             own = self._rng is not None and random_state is None
             rng = self._rng if own and self._rng else stream(draw_seed(random_state), "draws")
-            common = Common(draw_seed(rng))
-            request = Request(drawn, given, Table(data), row_ids, n_repeats, rng, common)
+            shared = SharedDraws(draw_seed(rng))
+            request = Request(drawn, given, Table(data), row_ids, n_repeats, rng, shared)
             values = self.draw(request).values()
             for name, series in as_frame(values, len(result)).items():
                 result[name] = series.set_axis(result.index)

@@ -18,7 +18,8 @@ from xplainfi.base.params import real
 from xplainfi.base.types import Array, RandomState
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.task import Task
-from xplainfi.core.task_types import as_task_classif, as_task_regr
+from xplainfi.core.task_types.classification import as_task_classif
+from xplainfi.core.task_types.regression import as_task_regr
 from xplainfi.methods.cfi import CFI
 from xplainfi.methods.method import FeatureImportanceMethod
 

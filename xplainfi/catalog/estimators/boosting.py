@@ -6,7 +6,7 @@ from typing import Any
 from xplainfi.adapters.library import LIBRARIES
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array
-from xplainfi.catalog.table_learner import Fit
+from xplainfi.catalog.estimators.fit import Fit
 from xplainfi.core.training import VALIDATION_SHARE
 
 _XGBOOST_NAMES = {

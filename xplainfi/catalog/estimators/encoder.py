@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from xplainfi.base.columns import NUMBERS, Codec
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Column
 
@@ -43,12 +44,10 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
         self.codecs_ = [
             _FLOAT if table.all_float else Codec.learn(name, table[name]) for name in X.columns
         ]
-        self.moments_: dict[int, tuple[float, float]] = {}
+        self.moments_: dict[int, Standardiser] = {}
         for j, (name, codec) in enumerate(zip(X.columns, self.codecs_, strict=True)):
             if self.scale and codec.levels is None:
-                values = table.codes(name, codec)
-                varies = values.min() < values.max()
-                self.moments_[j] = values.mean(), values.std(ddof=1) if varies else 1.0
+                self.moments_[j] = Standardiser.of(table.codes(name, codec), ddof=1)
         widths = [max(1, len(self._indicated(codec))) for codec in self.codecs_]
         self.sources_ = np.repeat(np.arange(len(widths)), widths)
         return self
@@ -72,8 +71,8 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
         codec = self.codecs_[j]
         codes = codec.encode(values)
         if j in self.moments_:
-            mean, sd = self.moments_[j]
-            return ((codes - mean) / sd)[None]
+            # As in R, a column that was constant in training is centred but not scaled.
+            return np.asarray((codes - self.moments_[j].mean) / self.moments_[j].scale)[None]
         if self.factors == "codes" or codec.levels is None:
             return codes[None]
         if not (indicated := self._indicated(codec)):

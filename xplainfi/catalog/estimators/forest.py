@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 from xplainfi.base.errors import InputError
 from xplainfi.base.seeds import SEED_LIMIT, stream
 from xplainfi.base.types import Array
-from xplainfi.catalog.table_learner import Fit
+from xplainfi.catalog.estimators.fit import Fit
 
 
 def rpart(

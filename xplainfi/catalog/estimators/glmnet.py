@@ -9,8 +9,8 @@ from sklearn.linear_model import ElasticNet, LogisticRegression
 
 from xplainfi.adapters.scikit_learn import with_penalty
 from xplainfi.base.types import Array
-from xplainfi.catalog.estimators.linear import Scores
-from xplainfi.catalog.table_learner import Fit
+from xplainfi.catalog.estimators.fit import Fit
+from xplainfi.catalog.estimators.linear import on_raw_columns, standardiser
 
 _PATIENCE = 15
 
@@ -20,7 +20,8 @@ class _Path:
 
     def __init__(self, fit: Fit, rows: Any, alpha: float, standardize: bool, tol: float) -> None:
         self.y, self.weights, self.alpha = fit.data.y[rows], fit.weights(rows), alpha
-        self.z = Scores(fit.X[rows], self.weights, standardize)
+        self.z = standardiser(fit.X[rows], self.weights, standardize)
+        self.Z = self.z(fit.X[rows])
         self.classifies = fit.classifies
         shared = {"warm_start": True, "tol": tol, "max_iter": 10_000}
         if fit.classifies:
@@ -28,7 +29,7 @@ class _Path:
             self.estimator = LogisticRegression(solver=solver, random_state=0, **shared)
         else:
             self.estimator = ElasticNet(**shared)
-            self.spread = Scores(self.y[:, None], self.weights).sd[0]
+            self.spread = float(standardiser(self.y, self.weights).scale)
 
     def at(self, strength: float) -> Any:
         if self.classifies:
@@ -41,10 +42,10 @@ class _Path:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             warnings.filterwarnings("ignore", "With alpha=0|Coordinate descent with")
-            return self.estimator.fit(self.z.values, self.y, self.weights)
+            return self.estimator.fit(self.Z, self.y, self.weights)
 
     def losses(self, strength: float, X: Array, y: Array) -> Array:
-        estimator, z = self.at(strength), (X - self.z.mean) / self.z.sd
+        estimator, z = self.at(strength), self.z(X)
         if not self.classifies:
             return np.asarray((estimator.predict(z) - y) ** 2)
         own = (estimator.predict_proba(z) * (y[:, None] == estimator.classes_)).sum(axis=1)
@@ -57,7 +58,7 @@ def glmnet(
     """Fit at one strength, which the estimator keeps as `lambda_`."""
     strength = next(value for value in (s, lambda_, 0.01) if value is not None)
     path = _Path(fit, slice(None), alpha, standardize, tol=1e-7 if fit.classifies else 1e-10)
-    estimator = path.z.restore(path.at(strength))
+    estimator = on_raw_columns(path.at(strength), path.z)
     estimator.lambda_ = strength
     return estimator
 
@@ -78,7 +79,9 @@ def cv_glmnet(
     weights = np.ones(n) if fit.data.weights is None else fit.data.weights
     codes = fit.data.codes[:, None]
     targets = codes == np.unique(codes) if fit.classifies else codes
-    slopes = (weights * Scores(fit.X, weights, standardize).values.T) @ targets / weights.sum()
+    slopes = (
+        (weights * standardiser(fit.X, weights, standardize)(fit.X).T) @ targets / weights.sum()
+    )
     largest = max(np.abs(slopes).max(), 1e-12) / max(alpha, 1e-3)
     ratio = lambda_min_ratio or (0.01 if n < p else 1e-4)
     strengths = np.geomspace(largest, largest * ratio, nlambda)

@@ -7,10 +7,10 @@ from sklearn.base import BaseEstimator
 
 from xplainfi.base.columns import Codec
 from xplainfi.base.types import Array
-from xplainfi.catalog.table_learner import Fit
-from xplainfi.trees import conditional_inference as estimators
-from xplainfi.trees.ctree import CTree
-from xplainfi.trees.nodes import Ensemble
+from xplainfi.catalog.estimators.fit import Fit
+from xplainfi.forests import conditional_inference as estimators
+from xplainfi.forests.ctree import CTree
+from xplainfi.kernels.nodes import Ensemble
 
 
 class CTreeModel(BaseEstimator):  # type: ignore[misc]
@@ -32,7 +32,7 @@ class CTreeModel(BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Array) -> Array:
         """Return the values of each row's leaf."""
-        from xplainfi.trees.replace import predict
+        from xplainfi.kernels.replace import predict
 
         return predict(self.ensemble_.trees, X).T
 

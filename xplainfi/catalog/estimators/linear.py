@@ -11,39 +11,35 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 from xplainfi.adapters.scikit_learn import with_penalty
 from xplainfi.base.errors import InputError
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
-from xplainfi.catalog.table_learner import Fit
+from xplainfi.catalog.estimators.fit import Fit
 
 
-class Scores:
-    """The z-scores of a matrix, on which solvers are accurate whatever the columns' units."""
+def standardiser(X: Array, weights: Array | None, scale: bool = True) -> Standardiser:
+    """Return what makes z-scores, on which solvers are accurate whatever the columns' units."""
+    z = Standardiser.of(X, weights)
+    return z if scale else z.centring()
 
-    def __init__(self, X: Array, weights: Array | None, scale: bool = True) -> None:
-        self.mean = np.average(X, axis=0, weights=weights)
-        self.values = X - self.mean
-        self.sd = np.sqrt(np.average(self.values**2, axis=0, weights=weights))
-        constant = self.sd <= 1e-13 * np.abs(self.mean)
-        self.sd[constant | (not scale)] = 1.0
-        self.values *= ~constant / self.sd
 
-    def restore(self, estimator: Any) -> Any:
-        """Give an estimator that was fitted on the z-scores the coefficients of the raw columns."""
-        estimator.coef_ = estimator.coef_ / self.sd
-        estimator.intercept_ = estimator.intercept_ - estimator.coef_ @ self.mean
-        return estimator
+def on_raw_columns(estimator: Any, z: Standardiser) -> Any:
+    """Give an estimator that was fitted on z-scores the coefficients of the raw columns."""
+    estimator.coef_ = estimator.coef_ / z.scale
+    estimator.intercept_ = estimator.intercept_ - estimator.coef_ @ z.mean
+    return estimator
 
 
 def lm(fit: Fit) -> Any:
     """Fit least squares."""
-    z = Scores(fit.X, fit.weights())
+    z = standardiser(fit.X, fit.weights())
     # The stock cut-off for small singular values, 1e-6, would drop what R's still keeps.
     estimator = LinearRegression(tol=1e-9, copy_X=False)
-    return z.restore(estimator.fit(z.values, fit.data.y, fit.weights()))
+    return on_raw_columns(estimator.fit(z(fit.X), fit.data.y, fit.weights()), z)
 
 
 def logistic(fit: Fit, maxit: int, decay: float = 0.0, trace: bool = False) -> Any:
     """Fit logistic regression, without a penalty unless `decay` is set."""
-    z = Scores(fit.X, fit.weights(), scale=not decay)
+    z = standardiser(fit.X, fit.weights(), scale=not decay)
     estimator = LogisticRegression(
         solver="newton-cholesky", tol=1e-10, max_iter=maxit, verbose=int(trace)
     )
@@ -52,13 +48,13 @@ def logistic(fit: Fit, maxit: int, decay: float = 0.0, trace: bool = False) -> A
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.simplefilter("ignore", LinAlgWarning)
-        return z.restore(estimator.fit(z.values, fit.data.y, fit.weights()))
+        return on_raw_columns(estimator.fit(z(fit.X), fit.data.y, fit.weights()), z)
 
 
 def lda(fit: Fit, prior: list[float] | None) -> Any:
     """Fit linear discriminant analysis; `prior` follows the task's `class_names`."""
-    z = Scores(fit.X, None)
-    estimator = LinearDiscriminantAnalysis(solver="lsqr").fit(z.values, fit.data.y)
+    z = standardiser(fit.X, None)
+    estimator = LinearDiscriminantAnalysis(solver="lsqr").fit(z(fit.X), fit.data.y)
     shares = wanted = estimator.priors_
     if prior is not None:
         classes = fit.data.task.classes
@@ -70,4 +66,4 @@ def lda(fit: Fit, prior: list[float] | None) -> Any:
     factor = 1 - len(shares) / len(fit.X)
     estimator.coef_ = estimator.coef_ * factor
     estimator.intercept_ = (estimator.intercept_ - old) * factor + new
-    return z.restore(estimator)
+    return on_raw_columns(estimator, z)

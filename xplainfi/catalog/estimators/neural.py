@@ -10,7 +10,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from xplainfi.catalog.estimators.boosting import stopping_split
-from xplainfi.catalog.table_learner import Fit
+from xplainfi.catalog.estimators.fit import Fit
 
 
 def nnet(fit: Fit, size: int, maxit: int, decay: float, trace: bool) -> Any:

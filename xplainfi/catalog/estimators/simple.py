@@ -9,8 +9,9 @@ from scipy.stats import norm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
-from xplainfi.catalog.table_learner import Fit
+from xplainfi.catalog.estimators.fit import Fit
 from xplainfi.core.training import TrainingSet
 
 
@@ -68,7 +69,7 @@ def svm(
     y = fit.data.y
     if not fit.classifies:
         # Scaling these three is the same as fitting the z-scores of the target, as R does.
-        sd = (y.std(ddof=1) if fit.encoder.scale else 0) or 1.0
+        sd = float(Standardiser.of(y, ddof=1).scale) if fit.encoder.scale else 1.0
         return SVR(C=cost * sd, epsilon=epsilon * sd, tol=tolerance * sd, **shape).fit(fit.X, y)
     machine = SVC(C=cost, tol=tolerance, **shape)
     if fit.prob:

@@ -72,9 +72,9 @@ class BlackBox:
         self.batch_size = batch_size or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
         self.position = {name: j for j, name in enumerate(model.features)}
 
-    def units_per_call(self, cells_per_unit: int) -> int:
+    def sets_per_call(self, cells_per_set: int) -> int:
         """Return how many sets of draws, of so many repeats times rows, `replace` should get."""
-        return max(1, 4 * self.batch_size // cells_per_unit)
+        return max(1, 4 * self.batch_size // cells_per_set)
 
     @cached_property
     def baseline(self) -> Output:
@@ -127,13 +127,14 @@ class BlackBox:
     def marginalise(self, coalitions: Coalitions) -> Array:
         """Return the mean predictions; the rows that this takes are built batch by batch."""
         reference, n, names = coalitions.reference, len(self.table), self.model.features
-        size, own = len(reference), self.baseline.numbers[0]
+        size, own = len(reference), self.model.averageable(self.baseline)[0]
         means = np.empty((len(coalitions), n if coalitions.rows is None else 1, own.shape[1]))
         pieces: list[Piece] = []
         targets: list[Array] = []
 
         def flush() -> None:
-            predicted = self.predict(pieces).numbers[0].reshape(-1, size, own.shape[1]).mean(axis=1)
+            predicted = self.model.averageable(self.predict(pieces))[0]
+            predicted = predicted.reshape(-1, size, own.shape[1]).mean(axis=1)
             ends = np.cumsum([len(rows) // size for rows, _, _ in pieces])
             for target, found in zip(targets, np.split(predicted, ends), strict=False):
                 target[...] = found

@@ -1,4 +1,4 @@
-"""What an evaluator is asked when features are marginalised over reference rows."""
+"""What an evaluator gets when features are marginalised over reference rows."""
 
 import numpy as np
 from attrs import frozen
@@ -11,7 +11,7 @@ from xplainfi.base.types import Array
 class Coalitions:
     """Sets of absent features, each to be taken, together, from every reference row.
 
-    An evaluator answers with the mean prediction by coalition, test row and output, where the
+    An evaluator returns the mean prediction by coalition, test row and output, where the
     outputs are the one number or the probabilities of the classes.
 
     Attributes
@@ -30,11 +30,6 @@ class Coalitions:
 
     def __len__(self) -> int:
         return len(self.absent)
-
-    def part(self, chosen: slice | Array) -> "Coalitions":
-        """Return some of the coalitions."""
-        rows = None if self.rows is None else self.rows[chosen]
-        return Coalitions(self.absent[chosen], self.reference, rows)
 
     def test_rows(self, c: int, n: int) -> Array:
         """Return the test rows, of n, that a coalition is for."""

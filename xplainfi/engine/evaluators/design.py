@@ -18,7 +18,7 @@ from xplainfi.core.model import Model, prediction_failure
 from xplainfi.core.resampling import members
 from xplainfi.engine.evaluators.black_box import BlackBox, Piece
 from xplainfi.engine.evaluators.columnwise import sources
-from xplainfi.trees.nodes import Reading
+from xplainfi.kernels.nodes import InputFormat
 
 #: A pipeline whose output has more cells than this, beyond those of its input, is not made dense.
 _MOST_ADDED_CELLS = 2**25
@@ -52,12 +52,12 @@ class Design:
         The model and its rows.
     steps : list
         The leading steps; they must work column by column.
-    reading : Reading
+    input_format : InputFormat
         How the last step reads what they give it.
     """
 
-    def __init__(self, black_box: BlackBox, steps: list[Any], reading: Reading) -> None:
-        self._black_box, self._steps, self._reading = black_box, steps, reading
+    def __init__(self, black_box: BlackBox, steps: list[Any], input_format: InputFormat) -> None:
+        self._black_box, self._steps, self._input_format = black_box, steps, input_format
         self._other: tuple[Table | None, Array] = None, np.zeros(0)
         n_features = len(black_box.position)
         self.owners = sources(steps, n_features)
@@ -70,12 +70,12 @@ class Design:
         X = transform(self._black_box.model, self._steps, frame)
         if issparse(X):
             stored = X.tocoo()
-            X = np.full(X.shape, np.nan if self._reading.sparse_is_missing else 0.0)
+            X = np.full(X.shape, np.nan if self._input_format.sparse_is_missing else 0.0)
             X[stored.coords] = stored.data
-        elif not isinstance(X, np.ndarray) or self._reading.levels:
+        elif not isinstance(X, np.ndarray) or self._input_format.levels:
             frame = X if isinstance(X, pd.DataFrame) else read_frame(X, "X")[0]
             plain = all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in frame.dtypes)
-            if plain and not self._reading.levels:
+            if plain and not self._input_format.levels:
                 X = frame.to_numpy()
             else:
                 columns = (column_values(series) for _, series in frame.items())
@@ -85,12 +85,12 @@ class Design:
         return self._mark_missing(X if X.dtype.kind == "f" else _floats(X))
 
     def _column(self, j: int, values: Column) -> Array:
-        if j not in self._reading.levels:
+        if j not in self._input_format.levels:
             return _floats(values)
-        return level_codes(values, self._reading.levels[j])
+        return level_codes(values, self._input_format.levels[j])
 
     def _mark_missing(self, X: Array) -> Array:
-        missing = self._reading.missing
+        missing = self._input_format.missing
         if np.isnan(missing):
             return X
         with np.errstate(over="ignore"):

@@ -1,25 +1,41 @@
 """What the linear and the tree evaluator share: from raw outputs to checked predictions."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from xplainfi.adapters.composites import steps
+from xplainfi.adapters.functions import PredictionFunction
+from xplainfi.base.classes import class_key
 from xplainfi.base.errors import ModelError
 from xplainfi.base.links import apply_link
-from xplainfi.base.table import Draws, Table
+from xplainfi.base.table import Draws
 from xplainfi.base.types import Array
 from xplainfi.core.model import check_finite
 from xplainfi.core.truth import Output
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.evaluators.design import Design
+from xplainfi.engine.evaluators.evaluator import PROBE_ROWS, Evaluator
 
-_PROBE_ROWS = 32
-#: The sizes of the blocks of test rows without and with a link, and of reference rows.
-_ROWS, _LINKED_ROWS, _REFERENCES = 2048, 256, 128
+#: The sizes of the blocks of test rows without and with a link.
+_ROWS, _LINKED_ROWS = 2048, 256
+_PREDICTING = {"predict", "predict_proba", "decision_function", "transform"}
+
+
+def last_step(black_box: BlackBox, known: Collection[str]) -> tuple[list[Any], Any]:
+    """Return a model's leading steps and its last one, which must have one of some `class_key`."""
+    estimator = black_box.model.estimator
+    *leading, last = steps(estimator)
+    last = last.source if isinstance(last, PredictionFunction) else last
+    if class_key(last) not in known:
+        raise NotImplementedError(f"it does not know {class_key(last)}")
+    if any(_PREDICTING & vars(part).keys() for part in (estimator, *leading, last)):
+        raise NotImplementedError("one of the model's methods has been replaced")
+    return leading, last
 
 
 def _unusual(X: Array) -> dict[str, Array]:
@@ -32,7 +48,7 @@ def _unusual(X: Array) -> dict[str, Array]:
     return {kind: np.asarray(cells.any(axis=1)) for kind, cells in kinds.items() if cells.any()}
 
 
-class FastEvaluator:
+class FastEvaluator(Evaluator):
     """Computes a model's raw outputs from the design matrix, without calling the model.
 
     Parameters
@@ -47,14 +63,14 @@ class FastEvaluator:
         The relative rounding error of the model's own arithmetic, generously.
     """
 
-    name: str
-    reads_neighbours = False
+    #: The most reference rows in one call of `_raw_pairs` or `_raw_totals`.
+    max_references: ClassVar[int] = 128
 
     def __init__(self, black_box: BlackBox, design: Design, link: str, tolerance: float) -> None:
-        if black_box.model.classes is not None and link not in ("logit", "shares"):
-            raise NotImplementedError("it is not known how its outputs become classes")
-        self.black_box, self.design = black_box, design
-        self.link, self.tolerance, self.kinds = link, tolerance, black_box.kinds
+        if not black_box.model.takes_link(link):
+            raise NotImplementedError("it is not known how its raw outputs become predictions")
+        super().__init__(black_box)
+        self.design, self.link, self.tolerance = design, link, tolerance
         #: The kinds of `_unusual` values that the model has been seen to take.
         self._accepted: set[str] = set()
 
@@ -68,10 +84,6 @@ class FastEvaluator:
         """Return, for each set of replaced columns, the raw outputs by output, repeat and row."""
         raise NotImplementedError
 
-    def units_per_call(self, cells_per_unit: int) -> int:
-        """Return how many sets of draws, of so many repeats times rows, `replace` should get."""
-        raise NotImplementedError
-
     @cached_property
     def raw_baseline(self) -> Array:
         """The raw outputs of the rows as they are."""
@@ -83,27 +95,21 @@ class FastEvaluator:
         rows = np.arange(len(self.black_box.table))
         return self._output(self.raw_baseline[:, None], Draws({}, rows[None]))
 
-    @property
-    def table(self) -> Table:
-        """The rows."""
-        return self.black_box.table
-
     def part(self, rows: Array) -> Self:
         """Return the evaluator for some of the rows; it serves `replace` only."""
         twin = copy(self)
         twin.black_box, twin.raw_baseline = self.black_box.part(rows), self.raw_baseline[:, rows]
-        twin.design = self.design.part(rows, twin.black_box)
+        twin.table, twin.design = twin.black_box.table, self.design.part(rows, twin.black_box)
         return twin
 
-    def replace(self, draws: Sequence[Draws]) -> list[Output]:
-        """Return the predictions under each set of draws; no feature is in two of them."""
+    def _replace(self, draws: Sequence[Draws]) -> list[Output]:
         try:
-            return self._replace(draws)
+            return self._from_design(draws)
         except ModelError:
             # The model has the last word: a value that failed here may never have been drawn.
             return self.black_box.replace(draws)
 
-    def _replace(self, draws: Sequence[Draws]) -> list[Output]:
+    def _from_design(self, draws: Sequence[Draws]) -> list[Output]:
         columns = [self.design.columns(list(drawn.pool)) for drawn in draws]
         pools = self.design.pools(draws)
         for pool, drawn in zip(pools, draws, strict=True):
@@ -161,7 +167,7 @@ class FastEvaluator:
         self._try_unusual(
             reference[:, absent.any(axis=0)], Draws(pool, np.arange(len(reference))[:, None])
         )
-        chunks = np.array_split(reference, -(-len(reference) // _REFERENCES))
+        chunks = np.array_split(reference, -(-len(reference) // self.max_references))
         n_rows, n_coalitions = _ROWS, 64 if paired or self._linked else len(absent)
         if self._linked:
             n_rows = max(64, _LINKED_ROWS // len(self.raw_baseline) // 64 * 64)
@@ -174,40 +180,17 @@ class FastEvaluator:
                 for i in range(0, len(rows), n_rows)
             ]
             blocks.append(np.concatenate(totals, axis=2) / len(reference))
-        means, model = np.concatenate(blocks, axis=1), self.black_box.model
+        means = np.concatenate(blocks, axis=1)
         check_finite(means)
-        return means[-1, ..., None] if model.classes is None else model.arrange(means)
+        return self.black_box.model.averageable_from_link(means)
 
     def _output(self, raw: Array, draws: Draws) -> Output:
-        model, kinds = self.black_box.model, self.black_box.kinds
-        if model.classes is None:
-            response = apply_link(raw, self.link)[-1].astype(float, copy=False)
-            check_finite(response)
-            return Output(response)
-        check_finite(raw)
-        found = {"response": self._classes(raw, draws)} if "response" in kinds else {}
-        if "prob" in kinds:
-            found["prob"] = model.arrange(apply_link(raw, self.link).astype(float, copy=False))
-        if "decision" in kinds:
-            found["decision"] = model.arrange_decisions(raw.astype(float, copy=False))
-        return Output(**found)
+        box = self.black_box
 
-    def _classes(self, raw: Array, draws: Draws) -> Array:
-        """Return the first class with the largest output; the model itself settles close calls."""
-        best = raw[0] if len(raw) > 1 else np.zeros_like(raw[0])
-        winner, runner_up = np.zeros(best.shape, dtype=np.intp), np.full_like(best, -np.inf)
-        for k, other in enumerate(raw[1:] if len(raw) > 1 else raw, start=1):
-            winner = np.maximum(winner, k * (other > best))
-            runner_up = np.maximum(runner_up, np.minimum(best, other))
-            best = np.maximum(best, other)
-        response: Array = self.black_box.model.class_positions[winner]
-        # Shares are summed exactly as the model sums them, so their ties are the model's own.
-        if self.link != "shares":
-            close = np.nonzero(best - runner_up < self.tolerance * (1 + np.abs(best)))
-            if len(close[0]):
-                piece = close[1] % len(self.black_box.table), draws.pool, draws.index[close]
-                response[close] = self.black_box.predict([piece])["response"][0]
-        return response
+        def ask(cells: tuple[Array, ...]) -> Output:
+            return box.predict([(cells[1] % len(box.table), draws.pool, draws.index[cells])])
+
+        return box.model.from_raw(raw, self.link, self.kinds, self.tolerance, ask)
 
     def verify(self) -> None:
         """Compare with the model's own predictions, on real rows and on rows mixed from several.
@@ -220,8 +203,8 @@ class FastEvaluator:
         box, X, rng = self.black_box, self.design.X, np.random.default_rng(0)
         unusual = _unusual(X)
         self._accepted |= unusual.keys()
-        samples = [rng.permutation(np.flatnonzero(each))[:_PROBE_ROWS] for each in unusual.values()]
-        rows = np.concatenate([rng.integers(len(X), size=_PROBE_ROWS), *samples])
+        samples = [rng.permutation(np.flatnonzero(each))[:PROBE_ROWS] for each in unusual.values()]
+        rows = np.concatenate([rng.integers(len(X), size=PROBE_ROWS), *samples])
         # Each feature of a mixed row comes from another row, which checks the blocks of columns.
         donors = rng.choice(rows, (2 * len(rows), len(box.position)))
         donors[: len(rows)] = rows[:, None]
@@ -230,9 +213,4 @@ class FastEvaluator:
         expected = box.predict([(donors[:, 0], pool, everyone)])
         mixed = X[donors[:, self.design.owners], np.arange(X.shape[1])]
         found = self._output(self._raw(mixed)[:, None], Draws(pool, everyone[None]))
-        for kind in box.kinds:
-            # Rounding counts against the spread, since a far-off mean would excuse any error.
-            spread = 1.0 if kind == "prob" else np.ptp(expected[kind])
-            allowed = self.tolerance * spread + 1e-13 * np.abs(expected[kind]).max()
-            if not (np.abs(found[kind] - expected[kind]) <= allowed).all():
-                raise NotImplementedError("its own predictions differ on probe rows")
+        self._compare(found, expected)

@@ -11,8 +11,9 @@ from xplainfi.base.links import apply_link
 from xplainfi.base.types import Array
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.design import Design
-from xplainfi.engine.evaluators.fast import FastEvaluator
-from xplainfi.trees.nodes import Reading
+from xplainfi.engine.evaluators.evaluator import evaluators
+from xplainfi.engine.evaluators.fast import FastEvaluator, last_step
+from xplainfi.kernels.nodes import InputFormat
 
 _NAMES_BY_LINK = {
     "identity": "ARDRegression BayesianRidge ElasticNet ElasticNetCV HuberRegressor Lars LarsCV "
@@ -57,10 +58,11 @@ class LinearEvaluator(FastEvaluator):
     exact. Equal rows then get equal predictions however they came about, as ranks and ties need.
     """
 
-    name = "linear"
+    name, max_sets = "linear", _CHUNK_CELLS
 
-    def __init__(self, black_box: BlackBox, steps: list[Any], estimator: Any) -> None:
-        link, design = _link(estimator, black_box.kinds), Design(black_box, steps, Reading())
+    def __init__(self, black_box: BlackBox, n_predictions: float | None = None) -> None:
+        steps, estimator = last_step(black_box, LINKS)
+        link, design = _link(estimator, black_box.kinds), Design(black_box, steps, InputFormat())
         coefficients = estimator.coef_
         coefficients = np.atleast_2d(
             coefficients.toarray() if issparse(coefficients) else coefficients
@@ -74,9 +76,9 @@ class LinearEvaluator(FastEvaluator):
         self._coefficients = coefficients.astype(float) / self._grid
         self._intercepts = np.rint(intercepts / self._grid) * self._grid
 
-    def units_per_call(self, cells_per_unit: int) -> int:
+    def sets_per_call(self, cells_per_set: int) -> int:
         """Return how many sets of draws `replace` should get: few, to stay in the cache."""
-        return max(1, _CHUNK_CELLS // cells_per_unit)
+        return max(1, _CHUNK_CELLS // cells_per_set)
 
     def terms(self, columns: Array, values: Array) -> Array:
         """Return what some columns, given as rows of `values`, add to each output."""
@@ -140,3 +142,6 @@ class LinearEvaluator(FastEvaluator):
 def _probabilities(raw: Array) -> Array:
     """Return class probabilities from raw outputs, with even the smallest at full precision."""
     return apply_link(raw if len(raw) > 1 else np.concatenate([0 * raw, raw]), "logit")
+
+
+evaluators.add(LinearEvaluator.name, LinearEvaluator)

@@ -1,26 +1,28 @@
-"""The evaluator for tree ensembles, which runs the kernels of `xplainfi.trees`."""
+"""The evaluator for tree ensembles, which runs the walks of `xplainfi.kernels`."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
 
 import numpy as np
 
-from xplainfi.base.classes import class_key
-from xplainfi.base.types import Array
-from xplainfi.engine.evaluators.black_box import BlackBox
-from xplainfi.engine.evaluators.design import Design, transform
-from xplainfi.engine.evaluators.fast import FastEvaluator
-from xplainfi.trees.from_boosters import read_lightgbm, read_xgboost
-from xplainfi.trees.from_sklearn import (
+from xplainfi.adapters.booster_trees import read_lightgbm, read_xgboost
+from xplainfi.adapters.sklearn_trees import (
     read_forest,
     read_gradient_boosting,
     read_hist_gradient_boosting,
 )
-from xplainfi.trees.nodes import Ensemble
+from xplainfi.base.classes import class_key
+from xplainfi.base.types import Array
+from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.design import Design, transform
+from xplainfi.engine.evaluators.evaluator import evaluators
+from xplainfi.engine.evaluators.fast import FastEvaluator, last_step
+from xplainfi.kernels.nodes import Ensemble
 
-_MOST_UNITS, _MOST_CELLS = 16, 2**22
+_MOST_CELLS = 2**22
+#: The model itself walks about this many (row, tree) pairs while the kernels load.
+_WALKS_WORTH_LOADING = 1e7
 _own = attrgetter("ensemble_")
 
 
@@ -42,29 +44,35 @@ READERS: dict[str, Callable[..., Ensemble]] = {
 }
 
 
-def read_ensemble(black_box: BlackBox, steps: list[Any], last: Any) -> Ensemble:
-    """Read a model's last step, whose class is in `READERS`."""
-    reader = READERS[class_key(last)]
-    if reader is not read_lightgbm:
-        return reader(last)
-    return reader(last, transform(black_box.model, steps, black_box.table.frame.iloc[:1]))
-
-
 class TreeEvaluator(FastEvaluator):
-    """Evaluates an `Ensemble`."""
+    """Evaluates an `Ensemble`.
+
+    The kernels hold draws and sets of draws as the bits of one word, and reference rows in two.
+    """
 
     name = "tree ensemble"
+    max_draws, max_sets, max_references = 64, 16, 128
 
-    def __init__(self, black_box: BlackBox, steps: list[Any], ensemble: Ensemble) -> None:
-        design = Design(black_box, steps, ensemble.reading)
+    def __init__(self, black_box: BlackBox, n_predictions: float | None = None) -> None:
+        steps, last = last_step(black_box, READERS)
+        if (reader := READERS[class_key(last)]) is read_lightgbm:
+            ensemble = reader(
+                last, transform(black_box.model, steps, black_box.table.frame.iloc[:1].copy())
+            )
+        else:
+            ensemble = reader(last)
+        n_trees = len(ensemble.trees.roots)
+        if n_predictions is not None and n_predictions * n_trees < _WALKS_WORTH_LOADING:
+            raise NotImplementedError("the job is too small to be worth loading the kernels")
+        design = Design(black_box, steps, ensemble.input_format)
         single = ensemble.trees.values.dtype == np.float32
         super().__init__(black_box, design, ensemble.link, 1e-5 if single else 1e-10)
         self.ensemble = ensemble
 
-    def units_per_call(self, cells_per_unit: int) -> int:
+    def sets_per_call(self, cells_per_set: int) -> int:
         """Return how many sets of draws `replace` should get: many, as they share paths."""
-        cells = cells_per_unit * len(self.ensemble.trees.base)
-        return min(max(1, _MOST_CELLS // cells), _MOST_UNITS)
+        cells = cells_per_set * len(self.ensemble.trees.base)
+        return min(max(1, _MOST_CELLS // cells), self.max_sets)
 
     @cached_property
     def _linked(self) -> bool:
@@ -79,14 +87,14 @@ class TreeEvaluator(FastEvaluator):
         return raw
 
     def _raw(self, X: Array) -> Array:
-        from xplainfi.trees.replace import predict
+        from xplainfi.kernels.replace import predict
 
         return self._scaled(predict(self.ensemble.trees, X))
 
     def _raw_replaced(
         self, columns: Sequence[Array], pools: Sequence[Array], index: Sequence[Array]
     ) -> Sequence[Array]:
-        from xplainfi.trees.replace import replace
+        from xplainfi.kernels.replace import replace
 
         return list(
             self._scaled(replace(self.ensemble.trees, self.design.X, columns, pools, index))
@@ -101,9 +109,12 @@ class TreeEvaluator(FastEvaluator):
     def _marginalise(
         self, X: Array, reference: Array, absent: Array, paired: bool, by_reference: bool
     ) -> Array:
-        from xplainfi.trees.marginalise import marginalise
+        from xplainfi.kernels.marginalise import marginalise
 
         raw = marginalise(self.ensemble.trees, X, reference, absent, by_reference, paired)
         if paired:
             raw = raw[np.arange(len(X)), :, np.arange(len(X)), None]
         return self._scaled(raw.swapaxes(0, 1))
+
+
+evaluators.add(TreeEvaluator.name, TreeEvaluator)

@@ -24,7 +24,7 @@ class WholeTable(BlackBox):
     name = "whole table"
     reads_neighbours = True
 
-    def units_per_call(self, cells_per_unit: int) -> int:
+    def sets_per_call(self, cells_per_set: int) -> int:
         """Return 1, since nothing is gained from more."""
         return 1
 
@@ -56,8 +56,6 @@ def probe(box: BlackBox, index: pd.Index) -> BlackBox:
     index : Index
         The rows' labels in the user's frame.
     """
-    if box.model.row_wise:
-        return box
     index = index if box.model.takes_index else None
     indexed = BlackBox(box.model, box.table, box.kinds, box.batch_size, index)
     n = min(len(box.table), box.batch_size)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from attrs import frozen
 
+from xplainfi.adapters.sklearn_trees import read_hist_gradient_boosting
 from xplainfi.base.links import apply_link
 from xplainfi.base.types import Array
-from xplainfi.trees.from_sklearn import read_hist_gradient_boosting
 
 #: From this many rows on, the tree kernel is up to ten times as fast as the model.
 _MANY_ROWS = 8192
@@ -27,7 +27,7 @@ class Boosted:
 
     def __call__(self, Z: Array) -> Array:
         """Return the predictions by row and output."""
-        at_hand = "xplainfi.trees.marginalise" in sys.modules or Z.size >= _CELLS_WORTH_LOADING
+        at_hand = "xplainfi.kernels.marginalise" in sys.modules or Z.size >= _CELLS_WORTH_LOADING
         predicted = self._by_kernel(Z) if at_hand and len(Z) >= _MANY_ROWS else self._by_model(Z)
         if not self.n_classes:
             return predicted
@@ -40,7 +40,7 @@ class Boosted:
         return np.asarray(model.predict_proba(Z) if self.n_classes else model.predict(Z)[:, None])
 
     def _by_kernel(self, Z: Array) -> Array:
-        from xplainfi.trees.marginalise import predict_shallow
+        from xplainfi.kernels.marginalise import predict_shallow
 
         # Reading the trees relies on scikit-learn's internals, so the model has the last word.
         with suppress(AttributeError, KeyError, ValueError):

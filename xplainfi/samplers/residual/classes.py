@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from xplainfi.adapters.scikit_learn import with_penalty
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
 from xplainfi.samplers.residual.cross_fitting import boost, clearly_lower, fit_learner
 from xplainfi.samplers.residual.problem import Problem
@@ -22,19 +23,17 @@ class _Calibration:
         from sklearn.linear_model import LogisticRegression
 
         self._shares = np.bincount(y, minlength=n_classes) / len(y)
-        self._centre, self._scale = scores.mean(axis=0), scores.std(axis=0) + 1e-12
+        self._z = Standardiser.of(scores)
         self._model: Any = None
         if np.count_nonzero(self._shares) > 1:
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 self._model = with_penalty(LogisticRegression(), 0.1)
-                self._model.fit((scores - self._centre) / self._scale, y)
+                self._model.fit(self._z(scores), y)
 
     def __call__(self, scores: Array) -> Array:
         prob = np.tile(self._shares, (len(scores), 1))
         if self._model is not None:
-            prob[:, self._model.classes_] = self._model.predict_proba(
-                (scores - self._centre) / self._scale
-            )
+            prob[:, self._model.classes_] = self._model.predict_proba(self._z(scores))
         return prob
 
 

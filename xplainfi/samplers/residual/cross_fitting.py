@@ -7,7 +7,8 @@ from attrs import frozen
 
 from xplainfi.base.types import Array
 from xplainfi.core.learner import Learner
-from xplainfi.core.task_types import as_task_classif, as_task_regr
+from xplainfi.core.task_types.classification import as_task_classif
+from xplainfi.core.task_types.regression import as_task_regr
 from xplainfi.samplers.residual.boosted import Boosted
 
 #: Folds are fitted until this many rows have been held out.

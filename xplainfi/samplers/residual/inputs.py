@@ -3,6 +3,7 @@
 import numpy as np
 from attrs import frozen
 
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
 
 _MOST_INDICATORS = 64
@@ -16,8 +17,7 @@ class Input:
     indicator each, and so does being missing.
     """
 
-    centre: float
-    scale: float
+    standardiser: Standardiser | None
     levels: Array
     has_missing: bool
 
@@ -27,21 +27,20 @@ class Input:
         observed = codes[np.isfinite(codes)]
         has_missing = 0 < len(observed) < len(codes)
         if not len(observed) or observed.min() == observed.max():
-            return cls(0.0, 0.0, observed[:0], has_missing)
+            return cls(None, observed[:0], has_missing)
         if not nominal:
-            return cls(observed.mean(), observed.std(), observed[:0], has_missing)
+            return cls(Standardiser.of(observed), observed[:0], has_missing)
         levels, counts = np.unique(observed, return_counts=True)
-        frequent = levels[np.argsort(-counts, kind="stable")][
-            int(len(levels) == 2) : _MOST_INDICATORS
-        ]
-        return cls(0.0, 0.0, frequent, has_missing)
+        by_count = levels[np.argsort(-counts, kind="stable")]
+        frequent = by_count[1:] if len(levels) == 2 else by_count[:_MOST_INDICATORS]
+        return cls(None, frequent, has_missing)
 
     def expand(self, codes: Array) -> list[Array]:
         """Return the columns, each shaped like `codes`."""
         columns = [codes == level for level in self.levels]
-        if self.scale:
-            columns.append(np.where(np.isfinite(codes), (codes - self.centre) / self.scale, 0))
-        return columns + [~np.isfinite(codes)] * self.has_missing
+        if self.standardiser is not None:
+            columns.append(np.where(np.isfinite(codes), self.standardiser(codes), 0))
+        return [*columns, ~np.isfinite(codes)] if self.has_missing else columns
 
 
 def stack(columns: list[Array], shape: tuple[int, ...]) -> Array:

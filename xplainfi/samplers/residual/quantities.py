@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
 from xplainfi.samplers.residual.cross_fitting import boost, clearly_lower, fit_learner
 from xplainfi.samplers.residual.problem import Problem
@@ -29,9 +30,8 @@ class QuantityModel:
 
     def __init__(self, problem: Problem) -> None:
         Z, folds = problem.Z, problem.folds
-        self._unit = problem.y.std() or 1.0
-        self._origin = problem.y.mean()
-        y = (problem.y - self._origin) / self._unit
+        self._z = Standardiser.of(problem.y)
+        y = self._z(problem.y)
         self._flexible, self._smoother, self._columns = None, None, np.arange(Z.shape[1])
         means, self._scale = np.zeros(len(y)), 1.0
         if problem.learner is not None and Z.shape[1]:
@@ -105,6 +105,6 @@ class QuantityModel:
         if self._spread is not None:
             drawn *= (described[..., 1] / self._spreads.take(donors)).clip(0.5, 2)
         drawn += described[..., 0]
-        drawn *= self._unit
-        drawn += self._origin
+        drawn *= self._z.scale
+        drawn += self._z.mean
         return drawn

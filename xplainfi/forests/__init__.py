@@ -1,0 +1,1 @@
+"""The trees that we grow: ctree, permutation-test forests and adversarial forests."""

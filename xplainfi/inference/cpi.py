@@ -1,0 +1,53 @@
+"""``ci_method="cpi"``: the conditional predictive impact (Watson and Wright 2021).
+
+Each test row i has the gain d_i = loss(y_i, f(perturbed x_i)) - loss(y_i, f(x_i)), averaged over
+the repeats. The default is the t test of mean(d) = 0, with se² = var(d) / n plus the variance that
+the sampler's donors add (`xplainfi.inference.donors`).
+"""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from attrs import evolve
+
+from xplainfi.inference.ci_method import (
+    TEST_OPTIONS,
+    CIMethod,
+    ci_methods,
+)
+from xplainfi.inference.donors import DonorEffects
+from xplainfi.inference.evidence import Evidence
+from xplainfi.inference.row_tests import (
+    RANK_TESTS,
+    check_rows,
+    check_test,
+    mean_gain,
+    mean_loss_of,
+    run_test,
+    warn_if_pooled,
+)
+from xplainfi.inference.rows import LossChanges
+from xplainfi.inference.statistics.estimates import Estimates, Hypothesis
+
+
+class CPI(CIMethod):
+    """Tests on the loss differences of one model's test rows."""
+
+    families = ("perturbation",)
+    recorders = (LossChanges, DonorEffects)
+    options: ClassVar[Mapping[str, Any]] = {**TEST_OPTIONS, "test": "t", "B": None}
+
+    def estimate(self, evidence: Evidence, hypothesis: Hypothesis, **options: Any) -> Estimates:
+        """Return the mean gain as the importance, and the chosen test."""
+        test, n_flips = check_test(options["test"], options["B"])
+        measure = mean_loss_of("cpi", evidence)
+        check_rows("cpi", evidence)
+        warn_if_pooled("cpi", evidence)
+        rows = evidence.by_row(measure)
+        # Averaging draws would break the symmetry that tests on ranks and signs rely on.
+        tested = evidence.by_row(measure, first_repeat=True) if test in RANK_TESTS else rows
+        estimates = run_test(tested, evidence, hypothesis, test, n_flips)
+        return evolve(estimates, importance=mean_gain(rows, evidence))
+
+
+ci_methods.add("cpi", CPI)

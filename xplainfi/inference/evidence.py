@@ -1,0 +1,137 @@
+"""Evidence: what a result offers a `ci_method`, for one measure and relation."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from xplainfi.base.types import Array
+from xplainfi.core.measure import Measure
+
+
+@frozen(eq=False)
+class Splits:
+    """What tests need to know about the rows of a computation.
+
+    Attributes
+    ----------
+    id : str
+        The resampling's name, for messages only.
+    n_train, n_test : ndarray of shape (n_iterations,)
+        The sizes of the sets.
+    bootstrapped : bool
+        Whether some training set has a row several times.
+    are_folds : bool
+        Whether all tested rows are tested equally often, as in cross-validation.
+    repeats_test_rows : bool
+        Whether some row is tested several times.
+    tests_seen_rows : bool
+        Whether a model is known to have been trained on some of its test rows.
+    groups : ndarray or None
+        By row id, a number for the row's group.
+    """
+
+    id: str
+    n_train: Array
+    n_test: Array
+    bootstrapped: bool
+    are_folds: bool
+    repeats_test_rows: bool
+    tests_seen_rows: bool
+    groups: Array | None
+
+    def __len__(self) -> int:
+        return len(self.n_test)
+
+    def clusters(self, rows: Array) -> Array | None:
+        """Number the groups among some rows from 0; None if there are no groups."""
+        return None if self.groups is None else np.asarray(pd.factorize(self.groups[rows])[0])
+
+
+@frozen(eq=False)
+class RowGains:
+    """One value per feature and row, for the rows that were tested and have a weight above 0.
+
+    Attributes
+    ----------
+    gain : ndarray of shape (n_features, n_rows)
+        The row's difference in loss, signed so that larger is more important.
+    subtracted : ndarray of shape (n_features, n_rows) or (1, n_rows)
+        The term of that difference which is subtracted; the denominator of a ratio.
+    weights : ndarray of shape (n_rows,)
+        The weights for scoring.
+    clusters : ndarray of shape (n_rows,) or None
+        The row groups.
+    strata : ndarray of shape (n_rows,)
+        What a split of the rows should be balanced over, such as the classes.
+    extra_variance : ndarray of shape (n_features,)
+        What other sources than these rows add to the variance of the weighted sum of `gain`.
+    """
+
+    gain: Array
+    subtracted: Array
+    weights: Array
+    clusters: Array | None
+    strata: Array
+    extra_variance: Array
+
+
+@frozen(eq=False, slots=False)
+class Evidence:
+    """What `CIMethod.estimate` gets.
+
+    Attributes
+    ----------
+    measure : Measure
+        The measure.
+    relation : {"difference", "ratio"}
+        How scores are compared.
+    splits : Splits
+        The sizes and the kind of the resampling.
+    seed : int
+        The computation's seed.
+    usual_loss : str
+        A mean of row-wise losses for this task type, which messages suggest.
+    reads_neighbours : bool
+        Whether the model's prediction for a row depends on other rows.
+    """
+
+    measure: Measure
+    relation: str
+    splits: Splits
+    seed: int
+    usual_loss: str
+    reads_neighbours: bool
+    _by_iteration: Callable[[], Array]
+    _by_row: Callable[[Measure, bool], RowGains]
+
+    @property
+    def null(self) -> float:
+        """The importance of a feature that does not matter."""
+        return 1.0 if self.relation == "ratio" else 0.0
+
+    @cached_property
+    def by_iteration(self) -> Array:
+        """The importances by feature and iteration; NaN where a measure is undefined."""
+        return self._by_iteration()
+
+    @property
+    def importance(self) -> Array:
+        """Their mean over the iterations."""
+        return mean_of_defined(self.by_iteration)
+
+    def by_row(self, measure: Measure | None = None, first_repeat: bool = False) -> RowGains:
+        """Return each row's mean gain over repeats and iterations, or that of its first repeat.
+
+        `measure` is another form of the measure, as its `as_mean` gives.
+        """
+        return self._by_row(measure or self.measure, first_repeat)
+
+
+def mean_of_defined(values: Array) -> Array:
+    """Average over the last axis, leaving out NaN."""
+    defined = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(values.sum(axis=-1, where=defined) / defined.sum(axis=-1))

@@ -1,0 +1,97 @@
+"""How each test row's loss changes: recorded per iteration, and pooled over the iterations."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from xplainfi.base.errors import InputError, warn
+from xplainfi.core.measure import Measure
+from xplainfi.core.truth import Truth
+from xplainfi.engine.recorder import Batch, Recorder, Sizes, zeros
+from xplainfi.engine.recording import Record
+from xplainfi.engine.run import Baseline
+from xplainfi.inference.donors import DonorEffects, donor_variance
+from xplainfi.inference.evidence import RowGains, Splits
+
+
+class LossChanges(Recorder):
+    """Keeps how each row's loss differs from the baseline's.
+
+    Attributes
+    ----------
+    first, mean : ndarray of shape (n_rows,)
+        In the first repeat, and on average.
+    """
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        self.first = zeros(sizes.n_rows, sizes.saves_memory)
+        self.mean = self.first if sizes.n_repeats == 1 else self.first.copy()
+
+    def add(self, batch: Batch) -> None:
+        """Take in a batch."""
+        rows = batch.block.rows if batch.block.is_part else slice(None)
+        if self.mean is not self.first:
+            self.mean[rows] += batch.changes.sum(axis=0) / self.sizes.n_repeats
+        if not batch.repeats.start:
+            self.first[rows] = batch.changes[0]
+
+
+class InfluenceChanges(LossChanges):
+    """Keeps the same for a score that is no mean, with the row's influence in place of a loss."""
+
+    @classmethod
+    def takes(cls, measure: Measure) -> bool:
+        """Say whether a measure has an influence function, but no losses to stand for it."""
+        return measure.has_influence and not measure.is_mean_loss
+
+
+def pool_rows(
+    baselines: Sequence[Baseline],
+    records: Sequence[Sequence[Record]],
+    splits: Splits,
+    measure: Measure,
+    first_repeat: bool = False,
+) -> RowGains:
+    """Give each tested row its mean change over repeats and iterations, or its very first.
+
+    The result's `gain` is the change from the baseline, and `subtracted` is the baseline's value.
+    """
+    truth, row_ids = Truth.join([b.truth for b in baselines]), [b.row_ids for b in baselines]
+    where = np.full(max(ids.max() for ids in row_ids) + 1, -1)
+    where[np.concatenate(row_ids)] = np.arange(len(truth))
+    rows = np.flatnonzero(where >= 0)
+    truth, kind = measure.view(truth.take(where[rows])), LossChanges
+    if not measure.is_mean_loss:
+        kind = InfluenceChanges
+    before, change = np.zeros((1, len(rows))), np.zeros((len(records[0]), len(rows)))
+    times = np.zeros(len(rows))
+    for baseline, by_item in zip(baselines, records, strict=True):
+        own = measure.linearised(baseline.truth, baseline.output)[0]
+        at, once = np.unique(np.searchsorted(rows, baseline.row_ids), return_index=True)
+        usable = np.isfinite(own[once]) & ~(first_repeat & (times[at] > 0))
+        at, once = at[usable], once[usable]
+        times[at] += 1
+        before[0, at] += own[once]
+        for total, record in zip(change, by_item, strict=True):
+            recorded = record.recorded(kind, measure)
+            total[at] += (recorded.first if first_repeat else recorded.mean)[once]
+    weights = np.ones(len(rows)) if truth.weights is None else truth.weights
+    keep = np.flatnonzero((weights > 0) & (times > 0))
+    if not len(keep):
+        raise InputError(f"{measure.id!r} is undefined on every test set. Use larger test sets.")
+    if (times == 0).any():
+        warn(f"{measure.id!r} is undefined on some test sets; their rows are left out.")
+    rows, truth, weights, times = rows[keep], truth.take(keep), weights[keep], times[keep]
+    before, change = (part.take(keep, axis=1) / times for part in (before, change))
+    if not measure.is_mean_loss:
+        before, after = (measure.pooled(truth, part) for part in (before, before + change))
+        change = after - before
+    variance = np.zeros(len(change))
+    for j, of_item in enumerate(zip(*records, strict=True)):
+        if any(record.has_donors for record in of_item):
+            effects = [record.recorded(DonorEffects, measure) for record in of_item]
+            variance[j] = donor_variance(
+                effects, rows, change[j], weights, splits.groups, times.mean()
+            )
+    return RowGains(change, before, weights, splits.clusters(rows), truth.strata, variance)

@@ -1,0 +1,1 @@
+"""Shapley values from the values of coalitions, for SAGE and SPVIM alike."""

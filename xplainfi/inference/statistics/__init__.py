@@ -1,0 +1,1 @@
+"""Tests, intervals and multiplicity adjustment, as functions on arrays."""

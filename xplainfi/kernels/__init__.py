@@ -1,0 +1,1 @@
+"""Trees as flat arrays of nodes, and the compiled walks over them."""

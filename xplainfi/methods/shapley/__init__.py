@@ -1,1 +1,0 @@
-"""Estimators of Shapley values. Each knows only a value function."""

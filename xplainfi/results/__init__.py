@@ -1,0 +1,1 @@
+"""Immutable results. They give tables and plots, and hold neither a model nor features."""

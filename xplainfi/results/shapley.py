@@ -1,0 +1,164 @@
+"""The results of SAGE and SPVIM."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from attrs import evolve, frozen
+
+from xplainfi.base.checks import check_names
+from xplainfi.base.errors import InputError
+from xplainfi.base.types import Array, Names
+from xplainfi.core.measure import Measure
+from xplainfi.engine.recording import Record
+from xplainfi.inference.evidence import RowGains
+from xplainfi.inference.rows import pool_rows
+from xplainfi.inference.shapley.estimator import Estimator
+from xplainfi.inference.shapley.exact import Exact
+from xplainfi.inference.shapley.plan import Plan, Solution, directions
+from xplainfi.plotting.convergence import plot_paths
+from xplainfi.results.result import Result, warn_undefined
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@frozen(eq=False, repr=False, kw_only=True)
+class ShapleyResult(Result):
+    """Importances that share out the gain of the full coalition over the empty one; see `Result`.
+
+    Examples
+    --------
+    >>> from xplainfi import SPVIM, tsk
+    >>> result = SPVIM(tsk("mtcars"), "regr.lm", features=["hp", "wt"]).compute().result
+    >>> list(result.coalition_scores())
+    ['iter_rsmp', 'empty', 'full']
+    """
+
+    #: One per iteration.
+    _solutions: tuple[Solution, ...]
+
+    def _relation(self, relation: str | None) -> str:
+        if super()._relation(relation) == "ratio":
+            raise InputError('Shapley values are differences; leave out relation="ratio".')
+        return "difference"
+
+    def _by_iteration(self, relation: str, number: int) -> Array:
+        values = np.column_stack([each.history[-1].values[:, number] for each in self._solutions])
+        warn_undefined(values, self.measures[number])
+        return values
+
+    def scores(
+        self, relation: str | None = None, *, measure: Measure | str | None = None
+    ) -> pd.DataFrame:
+        """Return `iter_rsmp`, `feature` and `importance`; the arguments are as in `importance`."""
+        values = self._by_iteration(self._relation(relation), self._measure_number(measure)).T
+        iterations = np.repeat(range(len(values)), values.shape[1])
+        features = list(self.features) * len(values)
+        return pd.DataFrame(
+            {"iter_rsmp": iterations, "feature": features, "importance": values.ravel()}
+        )
+
+    def coalition_scores(self, *, measure: Measure | str | None = None) -> pd.DataFrame:
+        """Return each iteration's score of the `empty` and the `full` coalition."""
+        number = self._measure_number(measure)
+        empty, full = np.column_stack([each.ends[:, number] for each in self._solutions])
+        return pd.DataFrame({"iter_rsmp": range(len(empty)), "empty": empty, "full": full})
+
+
+@frozen(eq=False, repr=False, kw_only=True)
+class SPVIMResult(ShapleyResult):
+    """Shapley values of refitted models, which all iterations work out by one plan."""
+
+    _plan: Plan
+    #: By iteration and coalition.
+    _records: tuple[tuple[Record, ...], ...]
+
+    def _by_row(self, measure: Measure, first_repeat: bool) -> RowGains:
+        # Shapley values are linear in the game, so each row's influence is that of its own game.
+        rows = pool_rows(self._baselines, self._records, self._splits, measure, first_repeat)
+        signs, total_weight = directions([measure]), rows.weights.sum()
+        gain = self._plan.solve(rows.gain, signs).history[-1].values
+        overall = np.average(rows.gain, axis=1, weights=rows.weights)[:, None]
+        error_of_orderings = self._plan.solve(overall, signs).history[-1].se[:, 0]
+        return evolve(
+            rows,
+            gain=gain,
+            subtracted=rows.subtracted if measure.minimize else rows.subtracted - gain,
+            extra_variance=(error_of_orderings * total_weight) ** 2,
+        )
+
+
+def budget_table(estimator: Estimator, requested: int, *spent: Any) -> pd.DataFrame:
+    """Return the one row of `SAGE.budget`; what is not yet `spent` is missing."""
+    row = estimator.name, estimator.counts, requested, *(spent or [pd.NA] * 4)
+    columns = ["estimator", "unit", "requested", "used", "n_evals", "n_rows", "converged"]
+    return pd.DataFrame([row], columns=columns)
+
+
+@frozen(eq=False, repr=False, kw_only=True)
+class SAGEResult(ShapleyResult):
+    """The result of SAGE, with the way to it in the first iteration; see `SAGE` for the tables.
+
+    Attributes
+    ----------
+    converged : bool or None
+        Whether early stopping's criterion was met; None for the exact estimator.
+    n_samples : int
+        The number of reference rows, or of draws per test row.
+
+    Examples
+    --------
+    >>> from xplainfi import MarginalSAGE, tsk
+    >>> result = MarginalSAGE(tsk("mtcars"), "regr.lm").compute().result
+    >>> result.budget["used"].item(), list(result.convergence())
+    (10, ['feature', 'importance', 'se', 'ratio'])
+    """
+
+    converged: bool | None
+    n_samples: int
+    _estimator: Estimator
+    _requested: int
+    #: At each checkpoint of the first iteration, the rows that its coalitions stand for.
+    _model_rows: tuple[int, ...]
+
+    @property
+    def budget(self) -> pd.DataFrame:
+        """The first iteration's effort, as one row."""
+        first = self._solutions[0]
+        spent = first.history[-1].used, first.n_evaluated[-1], self._model_rows[-1]
+        converged = pd.NA if self.converged is None else self.converged
+        return budget_table(self._estimator, self._requested, *spent, converged)
+
+    @property
+    def convergence_history(self) -> pd.DataFrame | None:
+        """The first iteration and measure at every checkpoint; None for the exact estimator."""
+        if isinstance(self._estimator, Exact):
+            return None
+        first, p = self._solutions[0], len(self.features)
+        return pd.DataFrame(
+            {
+                "budget": np.repeat([point.used for point in first.history], p),
+                "n_evals": np.repeat(first.n_evaluated, p),
+                "n_rows": np.repeat(self._model_rows, p),
+                "feature": list(self.features) * len(first.history),
+                "importance": np.concatenate([point.values[:, 0] for point in first.history]),
+                "se": np.concatenate([point.se[:, 0] for point in first.history]),
+            }
+        )
+
+    def convergence(self) -> pd.DataFrame | None:
+        """Return the last checkpoint, with the `ratio` that early stopping looks at."""
+        if (history := self.convergence_history) is None:
+            return None
+        last = history.tail(len(self.features))[["feature", "importance", "se"]]
+        return last.assign(ratio=self._solutions[0].history[-1].ratio).reset_index(drop=True)
+
+    def plot_convergence(self, features: Names | None = None, ax: "Axes | None" = None) -> "Axes":
+        """Draw the first iteration's estimates against the budget spent, and return the axes."""
+        if (history := self.convergence_history) is None:
+            raise InputError("The exact estimator has no convergence to plot; use plot().")
+        if features is not None:
+            chosen = check_names("features", features, self.features, "feature")
+            history = history[history["feature"].isin(chosen)]
+        return plot_paths(history, self._estimator.counts, f"{self.method}: {self.scale()}", ax)

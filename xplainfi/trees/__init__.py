@@ -1,1 +1,0 @@
-"""Node arrays, their kernels, and the trees that this package grows itself."""
