@@ -17,9 +17,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 import xplainfi as xp
-from simulations.runner import Study, grid
+from simulations.runner import Study, grid, sized
 
-N, FRESH = 400, 20_000
+N, FRESH = sized((400, 20_000), (100, 200))
 ASSESSED = ["strong", "weak", "null"]
 DESIGNS = ["independent", "correlated", "clustered"]
 TESTS = ["t", "fisher", "wilcoxon", "binomial"]
@@ -122,7 +122,7 @@ def refit(design: str, learner: str, seed: int) -> list[Row]:
 @cache
 def population_auc(design: str) -> float:
     """Return how much the best possible AUC falls without `strong`, from a million rows."""
-    rows = simulate(design, 1_000_000, np.random.default_rng(0)).data()
+    rows = simulate(design, sized(1_000_000, 1000), np.random.default_rng(0)).data()
     positive, weak = rows["y"] > 0, 0.15 * rows["weak"]
     full, reduced = (
         stats.rankdata(score + weak)[positive].mean() / (~positive).sum()

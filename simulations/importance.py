@@ -18,7 +18,7 @@ from xgboost import XGBRegressor
 
 import xplainfi as xp
 from simulations import peers
-from simulations.runner import Study, grid
+from simulations.runner import Study, grid, sized
 from simulations.workloads import Workload
 from xplainfi.plotting.importance import COLOURS
 
@@ -36,7 +36,10 @@ TASKS = {
 LEARNERS = ["linear", "forest", "boosting", "network"]
 METHODS = ["PFI", "CFI", "Marginal SAGE", "Conditional SAGE"]
 FULL = {"n": 5000, "size": 500, "n_repeats": 50, "n_permutations": 100, "n_samples": 100}
-QUICK = {"n": 600, "size": 15, "n_repeats": 5, "n_permutations": 6, "n_samples": 10}
+QUICK = sized(
+    {"n": 600, "size": 15, "n_repeats": 5, "n_permutations": 6, "n_samples": 10},
+    {"n": 90, "size": 2, "n_repeats": 1, "n_permutations": 1, "n_samples": 2},
+)
 
 
 def fit(frame: pd.DataFrame, learner: str, size: int, seed: int) -> Workload:

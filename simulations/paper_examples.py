@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 import xplainfi as xp
-from simulations.runner import Study, grid
+from simulations.runner import Study, grid, sized
 
 #: What the paper prints, by example and in the order of our rows.
 PAPER = {
@@ -33,12 +33,12 @@ PAPER = {
 def examples(seed: int, trees: int, tuning_trees: int) -> list[dict[str, Any]]:
     """Run every example on one data set."""
     xp.set_seed(seed)
-    penguins, task = xp.tsk("penguins"), xp.sim_dgp_correlated(n=5000, r=0.8)
+    penguins, task = xp.tsk("penguins"), xp.sim_dgp_correlated(n=sized(5000, 200), r=0.8)
     forest, holdout = xp.lrn("regr.ranger", num_trees=trees), xp.rsmp("holdout").instantiate(task)
     three_folds = xp.rsmp("cv", folds=3)
     tunable = xp.lrn("regr.ranger", num_trees=tuning_trees, min_node_size=xp.to_tune(1, 50))
     tuned = xp.auto_tuner(xp.tnr("grid_search", resolution=10), tunable, three_folds, term_evals=10)
-    boosting = xp.lrn("regr.xgboost", eta=0.01, nrounds=1000)
+    boosting = xp.lrn("regr.xgboost", eta=0.01, nrounds=sized(1000, 3))
 
     def table(method: Any, **arguments: Any) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore", category=xp.XplainfiWarning):
@@ -86,7 +86,7 @@ def figure_1(study: Study, trees: int) -> None:
     """Draw three kinds of interval for the PFI of the two features that matter."""
     from matplotlib import pyplot
 
-    task = xp.sim_dgp_correlated(n=5000, r=0.8, random_state=1)
+    task = xp.sim_dgp_correlated(n=sized(5000, 200), r=0.8, random_state=1)
     settings = {
         "features": ["x1", "x3"],
         "n_repeats": 10,
@@ -122,7 +122,7 @@ def figure_1(study: Study, trees: int) -> None:
 def main() -> None:
     """Run the study."""
     study = Study("paper_examples", __doc__)
-    count, trees, tuning_trees = (10, 500, 500) if study.full else (3, 100, 25)
+    count, trees, tuning_trees = (10, 500, 500) if study.full else sized((3, 100, 25), (1, 2, 2))
     rows = study.run(examples, grid(seed=range(count), trees=[trees], tuning_trees=[tuning_trees]))
     table = rows.groupby(["example", "of", "paper"], sort=False)["value"].agg(
         ours="mean", lowest="min", highest="max"

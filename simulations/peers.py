@@ -10,6 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import log_loss
 
+from simulations.runner import TINY
 from simulations.workloads import Workload
 
 _SCORERS = {
@@ -62,6 +63,8 @@ def sage_values(
     budget: dict[str, Any] = {}
     if orderings is not None:
         budget = {"n_permutations": orderings * len(work.X_test), "detect_convergence": False}
+    elif TINY:
+        budget = {"thresh": 0.9}
     return estimator(
         work.X_test.to_numpy(dtype=float), work.y_test.to_numpy(), bar=False, **budget
     ).values

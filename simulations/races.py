@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 
 import xplainfi as xp
 from simulations import peers
-from simulations.runner import seconds
+from simulations.runner import seconds, sized
 from simulations.workloads import Workload, workload
 
 Row = dict[str, Any]
@@ -26,7 +26,7 @@ def race(ours: Callable[[], Any], **others: Callable[[], Any] | float) -> Row:
     times = others | dict.fromkeys(calls, np.inf)
     with warnings.catch_warnings(action="ignore"):
         ours()
-        for turn in range(3):
+        for turn in range(sized(3, 1)):
             for name, call in calls.items():
                 if not turn or times[name] < 10:
                     times[name] = min(times[name], seconds(call, 0.3))
@@ -42,6 +42,7 @@ def race(ours: Callable[[], Any], **others: Callable[[], Any] | float) -> Row:
 
 def pfi(work: Workload, n_repeats: int = 50, measure: str | None = None, groups: Any = None) -> Row:
     """Race PFI against scikit-learn and hidimstat or, with groups, against the model's predict."""
+    n_repeats = sized(n_repeats, 1)
     measure = measure or ("classif.logloss" if is_classifier(work.model) else "regr.mse")
 
     def ours() -> pd.DataFrame:
@@ -83,7 +84,7 @@ def conditional(kind: Any, sampler: Any, work: Workload, **arguments: Any) -> Ca
 
 def cfi(sampler: Any, work: Workload, **others: Any) -> Row:
     """Race CFI against stated times, or else against hidimstat."""
-    others = others or {"hidimstat": partial(peers.hidimstat_cfi, work, 50)}
+    others = others or {"hidimstat": partial(peers.hidimstat_cfi, work, sized(50, 1))}
     return race(conditional(xp.CFI, sampler, work, n_repeats=50), **others)
 
 
@@ -118,7 +119,7 @@ def resampling(model: str) -> Row:
 @cache
 def million_rows() -> xp.LOCO:
     """Return LOCO of four features with a million test rows."""
-    task = xp.sim_dgp_correlated(1_010_000, random_state=1)
+    task = xp.sim_dgp_correlated(sized(1_010_000, 2020), random_state=1)
     return xp.LOCO(
         task, "regr.lm", None, xp.rsmp("holdout", ratio=1 / 101), random_state=1
     ).compute()
@@ -145,7 +146,9 @@ def sage(model: str, classes: int) -> Row:
         found["our"] = method(work.task()).compute().importance()["importance"].to_numpy()
 
     def theirs() -> None:
-        found["their"] = peers.sage_values(work, reference, 10 if model == "linear" else None)
+        found["their"] = peers.sage_values(
+            work, reference, 10 if model == "linear" else sized(None, 1)
+        )
 
     row = race(ours, sage=theirs)
     return row | {
@@ -162,7 +165,7 @@ def marginal(work: Workload, **arguments: Any) -> Row:
 
 def kernel(work: Workload) -> Row:
     """Race the kernel estimator of marginal SAGE against sage's, each until it has converged."""
-    stopping = {"estimator": "kernel", "n_coalitions": 10**5, "early_stopping": True}
+    stopping = {"estimator": "kernel", "n_coalitions": sized(10**5, 512), "early_stopping": True}
     method = xp.MarginalSAGE(work.task(), work.model, None, "all_test", **stopping).compute()
     theirs = partial(peers.sage_values, work, method.reference_data, kernel=True)
     return race(lambda: method.compute().importance(), sage=theirs)

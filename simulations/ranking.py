@@ -21,11 +21,11 @@ from sklearn.datasets import make_classification
 from sklearn.preprocessing import StandardScaler
 
 import xplainfi as xp
-from simulations.runner import Study, grid, seconds
+from simulations.runner import TINY, Study, grid, seconds, sized
 
 TOP = (5, 10, 25, 50, 100)
 BALANCED = {"class_weight": "balanced"}
-BOOSTING = {"n_estimators": 500, "max_depth": 6, "n_jobs": 1, "verbose": -1}
+BOOSTING = {"n_estimators": sized(500, 3), "max_depth": 6, "n_jobs": 1, "verbose": -1}
 #: The regressor and the classifier of each ranker.
 RANKERS = {
     "CIF": (xp.ConditionalInferenceForestRegressor, xp.ConditionalInferenceForestClassifier),
@@ -144,6 +144,10 @@ def main() -> None:
     files = (
         sorted(Path(study.arguments.data).resolve().glob("*.csv*")) if study.arguments.data else []
     )
+    if TINY and not files:
+        files = [study.folder / "tiny.csv"]
+        X, y = make_classification(80, 6, random_state=0)
+        pd.DataFrame(X).assign(y=y).to_csv(files[0], index=False)
     if not files and study.parts != ["sparse"]:
         raise SystemExit("Pass --data with a folder of data sets, or run only the part `sparse`.")
     if "scores" in study.parts:
@@ -173,7 +177,7 @@ def main() -> None:
         table = study.run(speed, grid(file=files), timed=True).drop(columns="file")
         study.report("ranking-speed", table, "Seconds for one fit on one thread.", "numba")
     if "sparse" in study.parts:
-        n_trees, count = (1000, 3) if study.full else (100, 2)
+        n_trees, count = (1000, 3) if study.full else sized((100, 2), (3, 1))
         rows = study.run(
             sparse, grid(max_features=["sqrt", "all"], n_trees=[n_trees], seed=range(count))
         )

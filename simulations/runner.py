@@ -3,6 +3,7 @@
 import argparse
 import platform
 import shutil
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from itertools import product
@@ -19,6 +20,15 @@ import xplainfi
 
 HERE = Path(__file__).parent
 MANUAL = HERE.parent / "vignettes" / "results"
+#: Whether the study only shows that it runs. It is read here, because sizes are set on import.
+TINY = "--tiny" in sys.argv
+#: The axes of a grid that only replicate.
+_REPLICATIONS = ("seed", "repetition", "fold")
+
+
+def sized(usual: Any, tiny: Any) -> Any:
+    """Return a size or a setting, which is another with ``--tiny``."""
+    return tiny if TINY else usual
 
 
 def grid(**axes: Iterable[Any]) -> list[dict[str, Any]]:
@@ -29,7 +39,7 @@ def grid(**axes: Iterable[Any]) -> list[dict[str, Any]]:
 def seconds(call: Callable[[], Any], budget: float = 1.0, most: int = 9) -> float:
     """Return the shortest time of a call, repeating it until `budget` seconds are spent."""
     times: list[float] = []
-    while sum(times) < budget and len(times) < most:
+    while sum(times) < budget and len(times) < sized(most, 1):
         start = perf_counter()
         call()
         times.append(perf_counter() - start)
@@ -75,6 +85,7 @@ class Study:
         parser.add_argument(
             "--jobs", type=int, default=-1, help="workers for cells that are not timed"
         )
+        parser.add_argument("--tiny", action="store_true", help="only show that everything runs")
         parser.add_argument("--publish", action="store_true", help="write into the manual")
         for option, text in (options or {}).items():
             parser.add_argument(option, help=text)
@@ -82,8 +93,10 @@ class Study:
         self.parts = getattr(self.arguments, "parts", None) or known
         if set(self.parts) - set(known):
             parser.error(f"the parts are {', '.join(known)}")
+        if TINY and (self.arguments.full or self.arguments.publish):
+            parser.error("--tiny goes with neither --full nor --publish")
         self.full: bool = self.arguments.full
-        self.folder = MANUAL if self.arguments.publish else HERE / "output"
+        self.folder = MANUAL if self.arguments.publish else HERE / sized("output", "output/tiny")
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def run(
@@ -94,9 +107,11 @@ class Study:
         Finished cells are kept until all are done, so an interrupted run resumes. Timed cells run
         one after the other.
         """
-        cache = HERE / "cache" / self.name / function.__name__
+        if TINY:
+            cells = [cell for cell in cells if not any(cell.get(axis) for axis in _REPLICATIONS)]
+        cache = HERE / sized("cache", "cache/tiny") / self.name / function.__name__
         cached = Memory(cache, verbose=0).cache(_run_cell, ignore=["function"])
-        parallel = Parallel(1 if timed else self.arguments.jobs, return_as="generator")
+        parallel = Parallel(1 if timed or TINY else self.arguments.jobs, return_as="generator")
         results = parallel(delayed(cached)(function, cell) for cell in cells)
         bar = tqdm(results, function.__name__, len(cells), disable=None, leave=False)
         table = pd.DataFrame([row for rows in bar for row in rows])

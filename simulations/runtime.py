@@ -38,7 +38,7 @@ from simulations.races import (
     sage,
     spvim,
 )
-from simulations.runner import HERE, Study, grid, seconds
+from simulations.runner import HERE, Study, grid, seconds, sized
 from simulations.workloads import MODELS, Workload, workload
 
 #: Times of R's xplainfi 1.2.0 on the same kind of machine are stated, not measured here.
@@ -148,7 +148,7 @@ WIDE: dict[str, Callable[[], Row]] = {
         workload("linear", 200_000, 20), LinearRegression(), 2
     ),
     "LOCO, small forest, 300 x 5": lambda: loco(
-        workload("forest", 300, 5), RandomForestRegressor(max_features="sqrt"), 2
+        workload("forest", 300, 5), RandomForestRegressor(sized(100, 3), max_features="sqrt"), 2
     ),
     "scores() of PFI": partial(accessor, "scores"),
     "obs_loss() of PFI": partial(accessor, "obs_loss"),
@@ -198,7 +198,7 @@ def startup() -> list[Row]:
 def paper(p: int, n_samples: int, n_permutations: int, n_repeats: int, seed: int) -> list[Row]:
     """Time one replication of the paper's grid: the peak task with a linear model."""
     work = Workload.of(
-        xp.tgen("peak", d=p).generate(5000, random_state=seed).data(), LinearRegression()
+        xp.tgen("peak", d=p).generate(sized(5000, 90), random_state=seed).data(), LinearRegression()
     )
     budget = {"n_permutations": n_permutations, "n_samples": n_samples}
     gaussian = xp.ConditionalGaussianSampler
@@ -289,7 +289,11 @@ def main() -> None:
             "numba",
         )
     if "paper" in study.parts:
-        shown = {"n_samples": 100, "n_permutations": 20, "n_repeats": 50}
+        shown = {
+            "n_samples": sized(100, 5),
+            "n_permutations": sized(20, 2),
+            "n_repeats": sized(50, 2),
+        }
         axes = (
             {"n_samples": [10, 50, 100], "n_permutations": [10, 20, 50], "n_repeats": [1, 50]}
             if study.full

@@ -15,7 +15,7 @@ from numpy.random import Generator
 from scipy.special import expit, softmax
 
 import xplainfi as xp
-from simulations.runner import Study, grid
+from simulations.runner import Study, grid, sized
 
 SAMPLERS = {
     "Residual": xp.ConditionalResidualSampler,
@@ -92,7 +92,7 @@ def fit(
 def ratio(design: str, rows: int, seed: int) -> dict[str, float]:
     """Return the estimated over the true CFI, on 2,000 test rows."""
     rng = np.random.default_rng(seed)
-    frame, redraw = simulate(design, rows + 2000, rng)
+    frame, redraw = simulate(design, rows + sized(2000, 100), rng)
     y = (frame["x"] + frame["z0"]).to_numpy() + rng.normal(0, 0.2, len(frame))
     methods = fit(design, frame, y, rows, seed)
     model = methods["Residual"].learner
@@ -107,11 +107,11 @@ def ratio(design: str, rows: int, seed: int) -> dict[str, float]:
 def level(design: str, seed: int) -> dict[str, float]:
     """Return which samplers reject a true null, with 1,000 training and 500 test rows."""
     rng = np.random.default_rng(seed)
-    frame, redraw = simulate(design, 1500, rng)
+    frame, redraw = simulate(design, sized(1500, 200), rng)
     y = np.mean([redraw() for _ in range(100)], axis=0) + rng.normal(size=len(frame))
     return {
         name: 100.0 * (cfi.importance(ci_method="cpi", alternative="greater")["p_value"][0] < 0.05)
-        for name, cfi in fit(design, frame, y, 1000, seed).items()
+        for name, cfi in fit(design, frame, y, sized(1000, 100), seed).items()
     }
 
 
@@ -120,7 +120,9 @@ def main() -> None:
     study = Study("samplers", __doc__, ["ratio", "level"])
     if "ratio" in study.parts:
         count = 10 if study.full else 2
-        rows = study.run(ratio, grid(rows=[2000, 300], design=DESIGNS, seed=range(count)))
+        rows = study.run(
+            ratio, grid(rows=sized([2000, 300], [100]), design=DESIGNS, seed=range(count))
+        )
         table = (
             rows.groupby(["rows", "design"], sort=False)[list(SAMPLERS)]
             .mean()

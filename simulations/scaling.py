@@ -19,11 +19,12 @@ from sklearn.linear_model import Ridge
 from sklearn.svm import SVR
 
 import xplainfi as xp
-from simulations.runner import Study, grid, seconds
+from simulations.runner import Study, grid, seconds, sized
 
 
 def make_task(n: int, p: int) -> xp.Task:
     """Return a task with one correlated pair and one interaction, holding its data only once."""
+    n, p = sized((n, p), (min(n, 200), min(p, 6)))
     rng = np.random.default_rng(0)
     X = rng.standard_normal((p, n))
     X[1] += X[0]
@@ -80,7 +81,7 @@ LONG = {
     ),
     "PFI, support vectors, one split": lambda task, **n: xp.PFI(task, SVR(), n_repeats=4, **n),
     "LOCO, LightGBM, 2 folds": lambda task, **n: xp.LOCO(
-        task, xp.lrn("regr.lightgbm", num_iterations=1000), None, 2, **n
+        task, xp.lrn("regr.lightgbm", num_iterations=sized(1000, 3)), None, 2, **n
     ),
 }
 
@@ -121,7 +122,7 @@ def memory(case: str) -> dict[str, float]:
 def workers(case: str) -> dict[str, float]:
     """Time a long job with one worker on one thread, and with two that are already started."""
     task = make_task(10_000, 10)
-    LONG[case](task.clone().filter(range(300)), n_jobs=2).compute()
+    LONG[case](task.clone().filter(range(sized(300, 100))), n_jobs=2).compute()
     alone = LONG[case](task, n_jobs=1)
     alone.learner = alone.learner.with_threads(1)
     first, second = (

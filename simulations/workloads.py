@@ -18,7 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import xplainfi as xp
-from simulations.runner import seconds
+from simulations.runner import seconds, sized
 
 
 def _pair(regressor: type, classifier: type, **settings: Any) -> Any:
@@ -28,9 +28,9 @@ def _pair(regressor: type, classifier: type, **settings: Any) -> Any:
 _FORESTS = ensemble.RandomForestRegressor, ensemble.RandomForestClassifier
 MODELS = {
     "linear": _pair(linear_model.LinearRegression, linear_model.LogisticRegression),
-    "forest": _pair(*_FORESTS, n_estimators=100, max_features="sqrt"),
-    "deep forest": _pair(*_FORESTS, n_estimators=500, max_features="sqrt"),
-    "xgboost": _pair(XGBRegressor, XGBClassifier, n_estimators=200, n_jobs=1),
+    "forest": _pair(*_FORESTS, n_estimators=sized(100, 3), max_features="sqrt"),
+    "deep forest": _pair(*_FORESTS, n_estimators=sized(500, 3), max_features="sqrt"),
+    "xgboost": _pair(XGBRegressor, XGBClassifier, n_estimators=sized(200, 3), n_jobs=1),
     "lightgbm": _pair(LGBMRegressor, LGBMClassifier, n_jobs=1, verbose=-1),
     "histogram": _pair(
         ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier
@@ -96,7 +96,7 @@ class Workload:
     def predict_time(self, copies: float) -> float:
         """Return the time of predicting so many copies of the test rows, 30,000 at a time."""
         n = len(self.X_test)
-        stacked = pd.concat([self.X_test] * min(ceil(30_000 / n), ceil(copies)))
+        stacked = pd.concat([self.X_test] * min(ceil(sized(30_000, 1) / n), ceil(copies)))
         predict = self.model.predict_proba if is_classifier(self.model) else self.model.predict
         # Shuffling a column keeps the copies from being easier than perturbed rows.
         stacked.iloc[:, 0] = np.random.default_rng(0).permutation(stacked.iloc[:, 0])
@@ -112,6 +112,7 @@ def workload(
     `classes` cuts the target into so many. `mixed` turns every third feature into text with six
     levels, and puts a `ColumnTransformer` before the model.
     """
+    n, p = sized((n, p), (120, min(p, 10)))
     X, y = make_friedman1(n, p, noise=1.0, random_state=0)
     frame = pd.DataFrame(
         X, columns=list(ascii_lowercase[:p]) if p <= 26 else [f"x{j}" for j in range(p)]

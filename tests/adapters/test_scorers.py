@@ -198,3 +198,24 @@ def test_only_scikit_learns_own_metrics_have_a_known_direction():
 
     with pytest.raises(xp.InputError, match="minimize="):
         xp.as_measure(mean_squared_error)
+
+
+@pytest.mark.parametrize("method", [xp.PFI, xp.CFI, xp.LOCO])
+def test_a_users_scorer_that_is_a_mean_works_in_the_tests_on_rows(method):
+    def squared(y, predicted, sample_weight=None):
+        return np.average((y - predicted) ** 2, weights=sample_weight)
+
+    def root(y, predicted, sample_weight=None):
+        return np.sqrt(squared(y, predicted, sample_weight))
+
+    X, y = regression_data(90)
+    task = xp.as_task_regr(X.assign(w=np.arange(90) % 3), y).set_col_roles("w", "weights_measure")
+    scorers = [metrics.make_scorer(each, greater_is_better=False) for each in (squared, root)]
+    computed = method(task, "regr.lm", ["regr.mse", *scorers], n_repeats=3).compute()
+    test = {"ci_method": "lei" if method is xp.LOCO else "cpi", "test": "t"}
+    right = computed.importance(**test)
+    pd.testing.assert_frame_equal(computed.importance(measure="squared", **test), right)
+    with pytest.raises(xp.InputError, match="not the mean of its values for single rows"):
+        computed.importance(measure="root", **test)
+    with pytest.raises(xp.InputError, match="store_rows=True"):
+        computed.compute(store_rows=False).importance(measure="squared", **test)

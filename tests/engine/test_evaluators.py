@@ -290,3 +290,12 @@ def test_the_black_box_equals_plain_calls_and_survives_a_model_that_changes_its_
         np.testing.assert_allclose(
             np.sort(prediction.response), np.sort(2 * frame["real"] + frame["id"])
         )
+
+
+def test_the_evaluator_depends_on_the_job_and_not_on_what_ran_before():
+    fitted, task = fit_and_task(en.RandomForestRegressor(**FEW), *[grid_frame(0, 0.1, 0)] * 2, 0)
+    found = []
+    for fast_paths in (True, "auto"):
+        xplain_opt(fast_paths=fast_paths)
+        found.append(PFI(task, fitted, None, "all_test").compute().evaluator)
+    assert found == ["tree ensemble", "black box"]

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from attrs import evolve
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -72,6 +73,23 @@ def test_the_conformance_suite_finds_faults():
 
     with pytest.raises(AssertionError, match="does not draw a group jointly"):
         check_sampler(Separately)
+
+
+@pytest.mark.parametrize("lapses", ["rows", "repeats", "calls"])
+def test_the_conformance_suite_finds_a_sampler_that_conditions_half_of_the_time(lapses):
+    class Forgetful(ConditionalGaussianSampler):
+        def _draw(self, request):
+            shape = request.n_repeats, len(request.table)
+            right, wrong = (
+                super(Forgetful, self)._draw(each).values()
+                for each in (request, evolve(request, given=[]))
+            )
+            size = {"rows": shape, "repeats": (shape[0], 1), "calls": (1, 1)}[lapses]
+            lapse = np.broadcast_to(request.rng.random(size) < 0.5, shape).ravel()
+            return Draws.fresh({f: np.where(lapse, wrong[f], right[f]) for f in right}, *shape)
+
+    with pytest.raises(AssertionError, match="ignores its conditioning set"):
+        check_sampler(Forgetful)
 
 
 def test_permutations_are_uniform():

@@ -89,7 +89,7 @@ LIBRARIES.append(ScikitLearn())
 
 
 def widest_layer(estimator: Any) -> int:
-    """Return the most units in a layer of scikit-learn's network, and 1 for any other model.
+    """Return the most neurons in a layer of scikit-learn's network, and 1 for any other model.
 
     A network behind a `ColumnTransformer` counts as another, as that takes most of the time.
     """

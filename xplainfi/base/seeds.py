@@ -1,4 +1,4 @@
-"""The package's random stream, and the independent streams that units of work take from a seed."""
+"""The package's random stream, and the independent streams that pieces of work take from a seed."""
 
 from hashlib import blake2b
 
@@ -54,10 +54,10 @@ def _entropy(seed: int, key: tuple[object, ...]) -> int:
 
 
 def stream(seed: int, *key: object) -> np.random.Generator:
-    """Return the stream of the unit of work that `key` identifies."""
+    """Return the stream of the piece of work that `key` identifies."""
     return np.random.default_rng(_entropy(seed, key))
 
 
 def derive_seed(seed: int, *key: object) -> int:
-    """Return a seed for the unit of work that `key` identifies."""
+    """Return a seed for the piece of work that `key` identifies."""
     return _entropy(seed, key) % SEED_LIMIT

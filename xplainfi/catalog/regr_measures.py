@@ -85,7 +85,8 @@ def _rsq(truth: Truth, x: Array) -> Array:
 
 
 def _rsq_influence(truth: Truth, errors: Array) -> Array:
-    # In a single fold the variance is too noisy, which would bias the ratio.
+    # R² = 1 - MSE / Var(y), so a row's influence is -(e² - (y - mean)² MSE / Var) / Var. The
+    # variance is that of all folds' rows, since that of one fold is noisy and would bias the ratio.
     deviations = _squared(truth, truth.mean(truth.values))
     variance = truth.mean(deviations)
     unexplained = truth.mean(errors)[:, None] / variance

@@ -58,7 +58,8 @@ class CV(Resampling):
         folds = self.param_set["folds"]
         splits: list[Split] = []
         while len(splits) < self._count():
-            # Dealing one stratum after the other balances both the strata and the fold sizes.
+            # Every fold takes every k-th unit of the shuffled strata, put end to end. That
+            # balances both the strata and the folds' sizes.
             deck = np.concatenate([rng.permutation(units) for units in strata])
             splits += [(None, np.sort(deck[fold::folds])) for fold in range(folds)]
         return splits

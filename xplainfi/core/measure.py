@@ -87,8 +87,8 @@ class Measure(Parameterised, Described):
         self.minimize = minimize
         self.range = range
         self.predict_type = check_choice("predict_type", predict_type, output_kinds())
-        implied = ["obs_loss"] * (loss is not None) + ["weights"] * (score is None)
-        self.properties = sorted({*properties, *implied})
+        implied = {"obs_loss": loss is not None, "weights": score is None}
+        self.properties = sorted({*properties, *(name for name in implied if implied[name])})
         self.aggregator = aggregator
         self.label = label or id
         self.param_set = ParamSet(params)

@@ -54,7 +54,7 @@ def parameters(classifies: bool, forest: bool) -> dict[str, Param]:
     return declared
 
 
-#: None means what these spell out.
+#: The word that None stands for, in each parameter that takes None.
 _NONE = {"budget": "none", "stopping": "none", "class_sampling": "none", "max_features": "all"}
 
 

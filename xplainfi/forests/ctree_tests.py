@@ -128,7 +128,7 @@ def best_split(
     basis = np.empty((len(H), len(rows)))
     basis = basis[: _orthonormalise(H, weights, rows, basis)]
     values, codes = np.unique(x[rows], return_inverse=True)
-    # By value: the sum of each response, then the weight.
+    # A row per distinct value, with the sum of each response and, last, of the weights.
     sums = np.array([np.bincount(codes, part) for part in (*basis, weights[rows])]).T
     grouped = nominal and len(values) <= MOST_GROUPED_LEVELS
     if grouped:

@@ -93,7 +93,7 @@ def _standardise(columns: Array) -> Array:
 
 @allocating_kernel
 def _scores(x: Array, rdc: bool, state: Array) -> Array:
-    """Return unit columns: the values, or random waves of their mid-ranks."""
+    """Return columns of length 1: the values, or random waves of their mid-ranks."""
     n = len(x)
     if not rdc:
         return _standardise(x.copy().reshape(n, 1))
@@ -242,7 +242,7 @@ def choose_threshold(
             sums[int(values[n_left]) if classes else 0] += 1.0 if classes else values[n_left]
             n_left += 1
         if min(n_left, n - n_left) >= settings.min_samples_leaf:
-            # Points that give the same children each count, but would get the same verdict.
+            # Every cut point counts as a test, but those with the same children are tested once.
             m += 1
             if not distinct or sizes[distinct - 1] != n_left:
                 sizes[distinct], cuts[distinct], deviations[distinct] = n_left, point, 0.0

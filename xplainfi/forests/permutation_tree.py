@@ -70,7 +70,8 @@ def grow(X: Array, y: Array, rows: Array, settings: Settings, seed: int) -> Tree
     room, scratch = 2 * len(rows), Scratch.new(len(rows), settings.n_classes)
     values = np.empty((room, max(1, settings.n_classes)))
     tree = Tree(np.full((room, 3), -1), np.zeros(room), values, np.zeros(len(X)))
-    # A node owns a range of the rows and a front part of the pool, and only reorders within them.
+    # A node's rows are a range of `rows`, and its candidate features are the first few of `pool`.
+    # It reorders only these, so what its waiting siblings have stays the same.
     stack, pool = np.empty((len(rows) + 1, 5), dtype=np.intp), np.arange(len(X))
     stack[0], state = (0, len(rows), 0, len(X), -1), np.array([seed << 32], dtype=uint64)
     n_waiting, n_nodes = 1, 0

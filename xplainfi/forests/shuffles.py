@@ -1,8 +1,8 @@
 """Monte Carlo permutation tests for one candidate at one node, 64 shuffles at a time.
 
 A shuffle is a function of the node's seed and its own number, so every candidate at a node can be
-tested against the same ones. Labels are shuffled by dealing: row i gets a random one of the n - i
-labels that remain. With the labels sorted, a single comparison per boundary between classes keeps
+tested against the same ones. Labels are drawn without replacement: row i gets a random one of the
+n - i that remain. With the labels sorted, a single comparison per boundary between classes keeps
 the counts, and the processor does that for many shuffles at once.
 """
 
@@ -108,7 +108,7 @@ def _draw_labels(candidate: Candidate, seed: uint64, scratch: Scratch) -> None:
         for k in range(n_inner):
             for lane in range(BLOCK):
                 sums[k, lane] = bounds[k] * (1 - candidate.n_left / n) - remaining[k, lane]
-    # Both are centred, so they are 0 before the first class and after the last.
+    # The sums are cumulative over the classes and centred, so the one after the last class is 0.
     sums[n_inner], scratch.statistics[:] = 0, 0
     for k in range(len(bounds)):
         weight = 1.0 if counting else 1 / (bounds[k] - (bounds[k - 1] if k else 0))

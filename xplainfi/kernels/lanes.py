@@ -1,7 +1,37 @@
-"""Processor instructions that numba does not offer: masked vector operations, and prefetching.
+"""Operations on 16 numbers at once, which numba has no words for.
 
-numba's own vectoriser does not turn comparisons into bit masks, so these are spelled out as LLVM
-vector instructions, which LLVM lowers to whatever the processor has.
+A processor can compare or add a whole *vector* of numbers in one instruction; each place in the
+vector is a *lane*. The tree kernels keep one draw in each lane, and one bit per lane in an integer,
+the *mask*. To send 16 draws down a split is then one comparison, whose result is the mask of those
+that go left. numba cannot be brought to write that instruction from a Python loop.
+
+numba compiles Python to LLVM, a portable assembly language, and LLVM then picks the instructions
+that this processor has. An *intrinsic* is a function whose LLVM we write ourselves. Each one below
+has the same shape:
+
+- The outer function runs once, at compile time. It gets the *types* of the arguments, after a first
+  parameter that is not needed here, and returns the signature and `generate`.
+- `generate` runs at compile time too. Its `args` stand for the arguments' values, and each call on
+  `builder` writes one instruction and returns what stands for its result. So
+  ``builder.fadd(a, b)`` reads as ``a + b``, in all lanes at once.
+
+The instructions used here:
+
+===================  ======================================================================
+`gep`                The address of an array's element.
+`bitcast`            The same bits as another type: 16 booleans as an integer, or the
+                     address of one number as that of a vector.
+`load`, `store`      Read and write memory.
+`fcmp_*`, `icmp_*`   Compare floats or integers, giving a boolean per lane.
+`select`             ``np.where``.
+`trunc`              Keep an integer's low bits.
+`zext`, `sext`       Widen an integer; as a signed one, a true boolean becomes -1.
+`sitofp`, `fptosi`   Integer to float, and back.
+`ctpop`              Count the bits that are set.
+===================  ======================================================================
+
+Each docstring has the same operation in numpy. Nothing checks bounds, so arrays are padded to a
+multiple of `LANES`.
 """
 
 from math import prod
@@ -27,18 +57,20 @@ def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
+    """Return the address of ``array[offset : offset + 16]`` as a vector, and that vector's type."""
     data = context.make_array(array_type)(context, builder, array).data
     vector = ir.VectorType(context.get_data_type(array_type.dtype), LANES)
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer()), vector
 
 
 def _broadcast(builder: Any, vector: Any, value: Any) -> Any:
+    """Return ``np.full(16, value)``: put the value in lane 0, and copy that lane to all."""
     first = builder.insert_element(vector(ir.Undefined), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
 def _at_most(typing: Any, array: Any, offset: Any, limit: Any) -> Any:
-    """Return the mask of the 16 elements from `offset` that are at most `limit`; NaN is not."""
+    """Return the mask of ``array[offset : offset + 16] <= limit``; for NaN that is false."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer, vector = _pointer(context, builder, array, *args[:2])
@@ -50,7 +82,7 @@ def _at_most(typing: Any, array: Any, offset: Any, limit: Any) -> Any:
 
 
 def _add_where(typing: Any, array: Any, offset: Any, mask: Any, value: Any) -> Any:
-    """Add `value` to those of the 16 elements from `offset` whose bit in `mask` is set."""
+    """Do ``array[offset : offset + 16][mask] += value``, with the low 16 bits of `mask`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer, vector = _pointer(context, builder, array, *args[:2])
@@ -65,7 +97,10 @@ def _add_where(typing: Any, array: Any, offset: Any, mask: Any, value: Any) -> A
 
 
 def _count_down(typing: Any, counts: Any, offset: Any, picks: Any, at: Any) -> Any:
-    """Take 1 from those of 16 int32 counts that exceed their pick, and return their mask."""
+    """Do ``taken = picks[at:][:16] < counts[offset:][:16]; counts[offset:][:16] -= taken``.
+
+    Both arrays are int32. It returns the mask of `taken`.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer, vector = _pointer(context, builder, counts, *args[:2])
@@ -79,7 +114,11 @@ def _count_down(typing: Any, counts: Any, offset: Any, picks: Any, at: Any) -> A
 
 
 def _draw_below(typing: Any, picks: Any, offset: Any, bits: Any, limit: Any) -> Any:
-    """Fill 16 int32 with random numbers below `limit`, each a hash of `bits` and its position."""
+    """Do ``picks[offset : offset + 16] = rng.integers(limit, size=16)``, for int32.
+
+    Each number is a hash of the seed `bits` and its position. Its top 24 bits, times
+    ``limit / 2**24``, give the pick.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer, vector = _pointer(context, builder, picks, *args[:2])
@@ -104,7 +143,7 @@ def _draw_below(typing: Any, picks: Any, offset: Any, bits: Any, limit: Any) -> 
 
 
 def _count_bits(typing: Any, word: Any) -> Any:
-    """Return the number of bits that are set."""
+    """Return ``word.bit_count()``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.ctpop(args[0])

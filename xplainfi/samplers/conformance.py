@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -90,6 +91,24 @@ def _check_distribution(make: Factory, frame: pd.DataFrame) -> None:
             _require(abs(free["a"].corr(free["near_a"])) < 0.15, f"conditions on more than {given}")
 
 
+def _check_conditioning(make: Factory, frame: pd.DataFrame) -> None:
+    """Draw where each of two columns gives away the other's sign, so that every lapse shows."""
+    rng = np.random.default_rng(2)
+    sign = rng.choice([-1, 1], len(frame))
+    a, b, other = rng.normal(size=(3, len(frame)))
+    clusters = pd.DataFrame({"a": sign + a / 10, "other": other, "b": sign + b / 10, "y": 0.0})
+    sampler = make(as_task_regr(clusters, "y")).seeded(1)
+    if isinstance(sampler, MarginalSampler):
+        return
+    for name, seed in product("ab", range(6)):
+        drawn = sampler.sample(name, samples_per_row=2, random_state=seed)[name].to_numpy()
+        wrong = (np.sign(drawn).reshape(2, -1) != sign).mean(axis=1).max()
+        _require(
+            wrong < 0.1,
+            f"ignores its conditioning set at times: {wrong:.0%} of its draws contradict that",
+        )
+
+
 def _check_hard_data(make: Factory, frame: pd.DataFrame) -> None:
     wide = (
         pd.DataFrame(np.random.default_rng(1).normal(size=(12, 30)))
@@ -134,5 +153,11 @@ def check_sampler(make: Factory) -> None:
     >>> check_sampler(ConditionalGaussianSampler)
     """
     types = make(as_task_regr(_frame(20, frozenset({"numeric"})), "y")).feature_types
-    for check in (_check_layout, _check_randomness, _check_distribution, _check_hard_data):
-        check(make, _frame(600 if check is _check_distribution else 150, types))
+    for check, n_rows in [
+        (_check_layout, 150),
+        (_check_randomness, 150),
+        (_check_conditioning, 600),
+        (_check_distribution, 600),
+        (_check_hard_data, 150),
+    ]:
+        check(make, _frame(n_rows, types))

@@ -34,7 +34,7 @@ class _Points:
             others = self.counts[points] - (points == own_point[rows, None])
             kth = np.minimum((np.cumsum(others, axis=1) < k).sum(axis=1), points.shape[1] - 1)
             within = distances <= distances[np.arange(len(rows)), kth, None] * (1 + 1e-7)
-            # If the farthest point is tied with the k-th, more may be; those rows search again.
+            # If the last point found ties with the k-th, further ties may follow: search again.
             settled = ~within[:, -1] | (width >= len(self.counts))
             row, column = np.nonzero(within & settled[:, None])
             found.append((rows[row], points[row, column], others[row, column]))
@@ -124,7 +124,8 @@ class ConditionalKNNSampler(ConditionalSampler):
         row, point, count = index.near(
             self._embed(request.table, given), own_point, self.param_set["k"]
         )
-        # List every row's neighbours end to end by their counts, and pick a place in its part.
+        # A point stands for `count` equal donors. Number all rows' donors end to end, draw a number
+        # in each row's range, and look up the point that it falls on.
         totals, ends = np.bincount(row, count, n).astype(np.intp), np.cumsum(count)
         place = (request.rng.random((request.n_repeats, n)) * totals).astype(np.intp)
         place += np.cumsum(totals) - totals

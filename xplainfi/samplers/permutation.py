@@ -47,8 +47,9 @@ class MarginalPermutationSampler(MarginalSampler):
     learns = False
 
     def _draw(self, request: Request) -> Draws:
-        # A feature's one own shuffle, applied after the shared ones, gives it shuffles that are
-        # uniform and independent of each other feature's, for the price of a lookup.
+        # Sorting anew for every feature and repeat would be slow. So all features share one random
+        # permutation s_r per repeat, each feature has one of its own, t, and its shuffle in repeat
+        # r is t(s_r(i)). That is uniform, and independent of any other feature's in that repeat.
         n = len(request.table)
         shared = request.shared.get("shuffles", partial(permutations, request.n_repeats, n))
         index = permutations(1, n, request.rng)[0].take(shared, mode="clip")

@@ -96,7 +96,7 @@ class _Ranger(BaseEstimator):  # type: ignore[misc]
         available = len(y) if weights is None else np.count_nonzero(weights)
         size = max(1, int(available * self.fraction))
         counted = np.repeat([1.0, 0.0], [size, len(anchors)]) if len(anchors) else None
-        # Only the checks make a tree look for missing values.
+        # scikit-learn's trees handle NaN only with `check_input`, which is otherwise skipped.
         checks = bool(np.isnan(X).any())
         template, settings = type(self.tree), clone(self.tree).get_params()
 

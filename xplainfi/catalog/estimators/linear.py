@@ -17,7 +17,7 @@ from xplainfi.catalog.estimators.fit import Fit
 
 
 def standardiser(X: Array, weights: Array | None, scale: bool = True) -> Standardiser:
-    """Return what makes z-scores, on which solvers are accurate whatever the columns' units."""
+    """Return what makes z-scores, on which solvers are accurate whatever the columns' scales."""
     z = Standardiser.of(X, weights)
     return z if scale else z.centring()
 

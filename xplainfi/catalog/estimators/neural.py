@@ -14,7 +14,7 @@ from xplainfi.catalog.estimators.fit import Fit
 
 
 def nnet(fit: Fit, size: int, maxit: int, decay: float, trace: bool) -> Any:
-    """Fit one hidden layer of logistic units."""
+    """Fit one hidden layer of logistic neurons."""
     network = (MLPClassifier if fit.classifies else MLPRegressor)(
         hidden_layer_sizes=(size,),
         activation="logistic",

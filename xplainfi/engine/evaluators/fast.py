@@ -168,7 +168,8 @@ class FastEvaluator(Evaluator):
             reference[:, absent.any(axis=0)], Draws(pool, np.arange(len(reference))[:, None])
         )
         chunks = np.array_split(reference, -(-len(reference) // self.max_references))
-        n_rows, n_coalitions = _ROWS, 64 if paired or self._linked else len(absent)
+        n_rows = _ROWS
+        n_coalitions = 64 if paired or self._linked else len(absent)
         if self._linked:
             n_rows = max(64, _LINKED_ROWS // len(self.raw_baseline) // 64 * 64)
         blocks = []

@@ -100,7 +100,8 @@ def fisher_test(
     p_value = (1 + (null >= observed - slack).sum(axis=0)) / (n_flips + 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         quotients = numerator / denominator
-    # A flip of no unit ties with the data at every shift, so it can never help to reject.
+    # Flipping no unit gives the quotient 0 / 0. It repeats the data under any shift, so it counts
+    # as the most extreme value at both ends.
     rank = int(hypothesis.tail * (n_flips + 1) + 1e-9)
     ends = [np.sort(np.where(np.isfinite(q), q, -np.inf), axis=0) for q in (quotients, -quotients)]
     lower, upper = (end[rank - 1] if rank else np.full(n_features, -np.inf) for end in ends)

@@ -15,7 +15,7 @@ from xplainfi.samplers.residual.boosted import Boosted
 _ENOUGH_HELD_OUT = 2000
 _MOST_FOLDS = 4
 _FEWEST_FOR_BOOSTING = 100
-#: Predicts by row and output.
+#: A fitted model, as a function from inputs to predictions by row and output.
 Predictor = Callable[[Array], Array]
 
 

@@ -53,8 +53,8 @@ class QuantityModel:
         added = 0 if self._flexible is None else self._scale * self._flexible.held_out[:, 0]
         Z, self._residuals = Z[self.rows], (y - means)[self.rows] - added
         self._fit_spread(Z, folds[self.rows])
-        # Donors are placed by the same smoother as the rows they serve. Its held-out predictions
-        # differ from fold to fold, and would sort donors by fold where there is little signal.
+        # Donors get their cells from the smoother's full fit, as new rows do. Held-out predictions
+        # differ from fold to fold, so with little signal they would group the donors by fold.
         self._make_cells(self._smooth(Z) + added)
 
     def _smooth(self, Z: Array) -> Array:

@@ -9,7 +9,7 @@ from xplainfi.base.types import Array
 _KNOTS = np.array([0.02, 0.08, 0.18, 0.29, 0.4, 0.5, 0.6, 0.71, 0.82, 0.92, 0.98])
 _PENALTIES = np.geomspace(1e-10, 1e3, 27)
 _ROUNDS, _TERMS_PER_ROUND, _MOST_SCREENED = 6, 4, 100
-#: The chance per round of adding a curve, or a product, that does not help.
+#: The level of the test for adding a term: the chance per round of adding one that is only noise.
 _FALSE_ALARM = 0.01
 
 
