@@ -71,8 +71,9 @@ def fit_estimator(estimator: Any, data: TrainingSet, columns: list[Name]) -> Mod
     )
     numbered = any(library_of(part).numbers_classes for part in everything)
     y = data.codes if numbered else data.y
-    _seed(estimator, everything, data.seed)
-    _fix_inner_splits(estimator, data)
+    params = settings(estimator, deep=True)
+    _seed(estimator, params, everything, data.seed)
+    _fix_inner_splits(estimator, params, data)
     if left_out := [name for name in columns if name not in kept]:
         observed = model
         model = evolve(model, constants=constants_for(frame, left_out))
@@ -108,12 +109,14 @@ def _labels(classifier: Any, y: Array, data: TrainingSet) -> pd.Index:
 
 def _fit(estimator: Any, everything: list[Any], rows: Rows, data: TrainingSet) -> None:
     """Fit an estimator; the boosters in it that stop early get validation rows."""
+    weights = {} if rows.weights is None else {str(weight_argument(estimator)): rows.weights}
+    if not (stopping := [part for part in everything if library_of(part).stops_early(part)]):
+        estimator.fit(rows.X, rows.y, **weights)
+        return
     fit_stopping = partial(_fit_stopping, data.units, data.labels is not None, data.seed)
-    stopping = [part for part in everything if library_of(part).stops_early(part)]
-    if stopping and stopping[0] is estimator:
+    if stopping[0] is estimator:
         fit_stopping(estimator, rows.X, rows.y, rows.weights)
         return
-    weights = {} if rows.weights is None else {str(weight_argument(estimator)): rows.weights}
     stand_ins = [StandIn(part, fit_stopping) for part in stopping]
     for stand_in in stand_ins:
         replace_part(estimator, stand_in.part, stand_in)
@@ -136,9 +139,8 @@ def _fit_stopping(
     library_of(booster).fit_with_validation(booster, training, validation)
 
 
-def _seed(estimator: Any, everything: list[Any], seed: int) -> None:
+def _seed(estimator: Any, params: dict[str, Any], everything: list[Any], seed: int) -> None:
     """Seed whatever has no seed."""
-    params = settings(estimator, deep=True)
     seeds = {
         key: derive_seed(seed, key.count("__"), position)
         for position, key in enumerate(k for k in params if k.split("__")[-1] == "random_state")
@@ -150,9 +152,8 @@ def _seed(estimator: Any, everything: list[Any], seed: int) -> None:
         library_of(part).prepare_fit(part, derive_seed(seed, "part", position))
 
 
-def _fix_inner_splits(estimator: Any, data: TrainingSet) -> None:
+def _fix_inner_splits(estimator: Any, params: dict[str, Any], data: TrainingSet) -> None:
     """Let every outermost `cv` keep dependent rows on one side, and follow the task's time."""
-    params = settings(estimator, deep=True)
     holders = {key.removesuffix("cv") for key in params if key.split("__")[-1] == "cv"}
     if not holders:
         return

@@ -174,8 +174,10 @@ def _row_by_row(metric: Metric, truth: Truth, predicted: Array) -> Array:
 
 def _on_ranks(hook: Hook, truth: Truth, values: Array) -> Array:
     """Let a hook that ranks probabilities rank decision values, by moving these into 0 to 1."""
-    if values.min() < 0 or values.max() > 1:
-        values = 0.5 + values / (4 * np.abs(values).max(axis=(1, 2), keepdims=True) + 1e-300)
+    low, high = values.min(axis=(1, 2), keepdims=True), values.max(axis=(1, 2), keepdims=True)
+    if low.min() < 0 or high.max() > 1:
+        values = values * (0.25 / (np.maximum(-low, high) + 1e-300))
+        values += 0.5
     return hook(truth, values)
 
 

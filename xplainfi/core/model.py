@@ -75,9 +75,9 @@ class Model:
 
     def select(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the model's columns of a frame."""
-        if frame.columns.equals(self.columns):
+        if (names := frame.columns.tolist()) == self.features:
             return frame
-        position = {name: j for j, name in enumerate(frame.columns.tolist())}
+        position = {name: j for j, name in enumerate(names)}
         return frame.take(np.array([position[name] for name in self.features], np.intp), axis=1)
 
     def prepare(self, frame: pd.DataFrame) -> Any:

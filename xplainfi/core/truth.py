@@ -163,7 +163,9 @@ class Output:
 
     def mapped(self, function: Callable[[Array], Array]) -> "Output":
         """Apply a function to each kind."""
-        return Output(**{kind: function(array) for kind, array in self._arrays.items()})
+        mapped = Output.__new__(Output)  # This runs several times per feature, so it is kept lean.
+        mapped._arrays = {kind: function(array) for kind, array in self._arrays.items()}
+        return mapped
 
     def empty_like(self, shape: tuple[int, int]) -> "Output":
         """Return an unfilled output of the same kinds, for so many repeats and rows."""

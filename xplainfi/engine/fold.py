@@ -252,6 +252,8 @@ class Fold:
     def score(self, measure: Measure, output: Output) -> Array:
         """Return the score of each repeat, taking a few at a time so as to need little memory."""
         step = max(1, _SCORED_AT_ONCE // len(self.test_rows))
+        if output.n_repeats <= step:
+            return measure.scores(self.truth, output)
         pieces = (output.part(slice(i, i + step)) for i in range(0, output.n_repeats, step))
         return np.concatenate([measure.scores(self.truth, piece) for piece in pieces])
 

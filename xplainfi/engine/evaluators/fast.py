@@ -40,12 +40,13 @@ def last_step(black_box: BlackBox, known: Collection[str]) -> tuple[list[Any], A
 
 def _unusual(X: Array) -> dict[str, Array]:
     """Mark the rows with values that some models refuse, by kind; most matrices have none."""
-    largest = np.finfo(np.float32).max
-    if not X.size or -largest <= X.min() <= X.max() <= largest:
-        return {}
+    largest, cells = float(np.finfo(np.float32).max), X.ravel(order="K")
+    with np.errstate(over="ignore"):
+        if float(cells @ cells) <= largest**2:  # One pass, which any unusual value fails.
+            return {}
     kinds = {"missing": np.isnan(X), "infinite": np.isinf(X)}
     kinds["huge"] = (np.abs(X) > largest) & ~kinds["infinite"]
-    return {kind: np.asarray(cells.any(axis=1)) for kind, cells in kinds.items() if cells.any()}
+    return {kind: np.asarray(found.any(axis=1)) for kind, found in kinds.items() if found.any()}
 
 
 class FastEvaluator(Evaluator):
