@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from xplainfi.base.types import Array
-from xplainfi.kernels.nodes import Ensemble, InputFormat, Trees, build_trees, round_down
+from xplainfi.kernels.nodes import Ensemble, InputFormat, Trees, build_trees, join_records, round_down
 
 #: Trees are converted in groups of about this many nodes, which stay in the cache.
 _NODES_AT_ONCE = 2**14
@@ -25,7 +25,7 @@ def _read_trees(
         for first, end in pairwise([*firsts, len(states)])
     ]
     return groups[0]._replace(
-        nodes=_joined([group.nodes for group in groups]),
+        nodes=join_records([group.nodes for group in groups]),
         roots=roots.astype(np.uint32),
         values=np.concatenate([group.values for group in groups]),
         outputs=np.zeros(len(roots), dtype=np.intp) if outputs is None else outputs,
@@ -33,7 +33,7 @@ def _read_trees(
 
 
 def _read_group(states: Sequence[Any], scale: float, base: Array, first_node: int) -> Trees:
-    nodes = _joined([state["nodes"] for state in states])
+    nodes = join_records([state["nodes"] for state in states])
     fields = {
         "feature": nodes["feature"].astype(np.int32),
         "left": nodes["left_child"].astype(np.int32),
@@ -44,11 +44,6 @@ def _read_group(states: Sequence[Any], scale: float, base: Array, first_node: in
     sizes = [len(state["nodes"]) for state in states]
     values = np.concatenate([state["values"] for state in states]) * scale
     return build_trees(sizes, fields, values, base, first_node=first_node)
-
-
-def _joined(records: Sequence[Array]) -> Array:
-    # As bytes, because numpy copies records field by field.
-    return np.concatenate([part.view(np.uint8) for part in records]).view(records[0].dtype)
 
 
 def read_forest(model: Any) -> Ensemble:

@@ -104,26 +104,27 @@ add_learner(
     "rpart",
     Recipe(
         "Decision tree",
-        "forest.rpart",
+        "rpart.rpart",
         {
             "cp": _share(0.01),
             "minsplit": integer(None),
             "minbucket": integer(None),
             "maxdepth": integer(30, 1, 30),
+            "maxsurrogate": integer(5, 0),
+            "usesurrogate": integer(2, 0, 2),
+            "surrogatestyle": integer(0, 0, 1),
             "xval": integer(0, 0),
         },
-        "codes",
+        "positions",
         _ROBUST,
-        "Splits a factor along the order of its levels, not into any two sets of them, and sends "
-        "missing values to the better side rather than by surrogates. `minsplit` is 20 unless "
-        "`minbucket` is set. As in R, `xval` does not affect the tree.",
+        "As in R, `xval` does not affect the tree.",
     ),
 )
 add_learner(
     "ranger",
     Recipe(
         "Random forest",
-        "forest.ranger",
+        "ranger.ranger",
         {
             "num_trees": integer(500),
             "mtry": integer(None),
@@ -133,13 +134,18 @@ add_learner(
             "max_depth": integer(None, 0),
             "replace": flag(True),
             "sample_fraction": _share(None),
+            "sample_groups": flag(False),
             "splitrule": Param(str, None, levels=("variance", "gini", "extratrees")),
-            "num_threads": integer(1),
+            "num_random_splits": integer(1),
+            "respect_unordered_factors": Param(bool, None, levels=("ignore", "order", "partition")),
+            "importance": choice("none", "impurity", "impurity_corrected", "permutation"),
+            "scale_permutation_importance": flag(False),
+            "num_threads": integer(1, 0),
             "seed": _SEED,
         },
-        "codes",
+        "positions",
         _ROBUST,
-        "A tied vote goes to the first class in sorted order, not a random one.",
+        "A tied vote of the trees goes to the first class, not a random one.",
     ),
 )
 add_learner(

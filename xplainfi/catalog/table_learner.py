@@ -5,6 +5,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from attrs import frozen
 
 from xplainfi.base.params import Param, ParamSet
@@ -77,8 +78,11 @@ class TableLearner(Learner):
             return data.model(estimator, features=[])
         encoder = FrameEncoder(self.recipe.factors, values.pop("scale", False)).fit(data.X)
         context = Fit(encoder.transform(data.X), data, encoder, self.predict_type == "prob")
-        pipeline = Pipeline([("encode", encoder), ("model", fit(context, **values))])
-        return data.model(pipeline, completion_is_exact=True)
+        estimator = fit(context, **values)
+        conventions: dict[str, Any] = {"completion_is_exact": True}
+        if data.labels is not None:  # Its classes sort as the labels do, but need not be sorted.
+            conventions["labels"] = data.labels[np.argsort(np.argsort(estimator.classes_))]
+        return data.model(Pipeline([("encode", encoder), ("model", estimator)]), **conventions)
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         title, facts = super()._describe()

@@ -226,6 +226,22 @@ class Learner(Parameterised, Described):
             raise NotComputedError(f"The learner {self.id!r} has no model. Call train(task) first.")
         return self.state
 
+    def importance(self) -> pd.Series:
+        """Return the scores that training gave the features, the largest first.
+
+        rpart has them, and ranger if its `importance` is set. They describe the fit to the
+        training rows; `PFI` and the other methods work for every learner, and on unseen rows.
+        """
+        features = self._trained().model.features
+        last = self.model[-1] if hasattr(self.model, "steps") else self.model
+        if not hasattr(last, "importance_"):
+            raise InputError(
+                f"The model of {self.id!r} has no importance scores of its own. Train rpart, or "
+                'ranger with importance="impurity" or "permutation"; or use PFI.'
+            )
+        scores = pd.Series(last.importance_, pd.Index(features, tupleize_cols=False))
+        return scores.sort_values(ascending=False, kind="stable").rename("importance")
+
     def model_for(self, task: Task) -> Model:
         """Return the model as it applies to a task's features and classes."""
         self._check_task_type(task)

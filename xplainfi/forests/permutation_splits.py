@@ -19,10 +19,10 @@ from xplainfi.forests.shuffles import (
     Scratch,
     cannot_fail,
     largest_correlation,
-    mix,
     permutation_test,
     shuffle_budget,
 )
+from xplainfi.kernels.bits import mix
 from xplainfi.kernels.jit import allocating_kernel, kernel
 
 EXACT, RANDOM, PERCENTILE, HISTOGRAM = range(4)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy import int32, uint32, uint64
 
 from xplainfi.base.types import Array
+from xplainfi.kernels.bits import mix
 from xplainfi.kernels.jit import inlined, kernel
 from xplainfi.kernels.lanes import LANES, add_where, aligned, count_down, draw_below
 
@@ -70,15 +71,6 @@ class Scratch(NamedTuple):
         by_class, widest = (n_classes + 2, BLOCK), max(n_classes, 2 * PROJECTIONS)
         lanes = aligned((BLOCK,), int32), aligned(by_class, int32), aligned(by_class, float)
         return cls(*lanes, np.zeros(BLOCK), np.zeros(n_rows, np.intp), np.zeros((widest, widest)))
-
-
-@inlined
-def mix(seed: uint64) -> uint64:
-    """Return 64 random bits for a number (the finaliser of SplitMix64)."""
-    bits = seed * uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ bits >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ bits >> uint64(27)) * uint64(0x94D049BB133111EB)
-    return uint64(bits ^ bits >> uint64(31))
 
 
 @kernel

@@ -37,3 +37,12 @@ def allocating_kernel(function: F) -> F:
 def inlined(function: F) -> F:
     """Compile a small helper into each kernel that calls it."""
     return cast(F, njit(function, inline="always", **_OPTIONS))
+
+
+def merged(function: F) -> F:
+    """Compile a larger helper once, and have LLVM merge it into each kernel that calls it.
+
+    That saves passing its arrays, like `inlined`, but takes far less time to compile.
+    """
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(F, njit(function, forceinline=True, **options, **_OPTIONS))

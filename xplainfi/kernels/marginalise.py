@@ -12,6 +12,7 @@ import numpy as np
 from numpy import uint64
 
 from xplainfi.base.types import Array
+from xplainfi.kernels.bits import lowest_bit
 from xplainfi.kernels.jit import inlined, kernel
 from xplainfi.kernels.lanes import LANES, aligned, count_bits
 from xplainfi.kernels.nodes import Trees
@@ -35,11 +36,6 @@ def _route(trees: Trees, first: int, values: Array, missing: Array, masks: Array
                 masks[i, word] = lanes_left(
                     node, trees.left_levels, values, missing, start + word, 64
                 )
-
-
-@inlined
-def _lowest(bits: uint64) -> int:
-    return int(np.intp(count_bits((bits - uint64(1)) & ~bits)))
 
 
 @inlined
@@ -119,7 +115,7 @@ def _walk(
                             add_lanes(sums, group, 64, bits, total)
                             continue
                         while bits:
-                            row = 64 * group + _lowest(bits)
+                            row = 64 * group + lowest_bit(bits)
                             bits &= bits - uint64(1)
                             if lanes:
                                 add_lanes(sums[row * lanes :], 0, min(lanes, 64), low, value)

@@ -155,6 +155,28 @@ def build_trees(
     return Trees(nodes, roots, left_levels, values, outputs.astype(np.intp), base)
 
 
+def join_trees(parts: Sequence[Trees]) -> Trees:
+    """Put ensembles end to end. Their arrays are changed on the way."""
+    first_node = first_level_split = 0
+    for part in parts:
+        rules, children = part.nodes["rule"], part.nodes["children"]
+        shifts = (rules > 0) * np.uint32(first_node)
+        children[:, 0] += shifts
+        children[:, 1] += shifts
+        part.roots[:] += np.uint32(first_node)
+        if len(part.left_levels):
+            part.nodes["threshold"][rules & ON_LEVELS > 0] += first_level_split
+        first_node += len(part.nodes)
+        first_level_split += len(part.left_levels)
+    nodes, *others, bases = zip(*parts, strict=True)
+    return Trees(join_records(nodes), *map(np.concatenate, others), base=bases[0])  # type: ignore[misc]
+
+
+def join_records(parts: Sequence[Array]) -> Array:
+    """Put arrays of records end to end; as bytes, because numpy copies records field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
 def round_down(thresholds: Array, dtype: Any, strict: bool = False) -> Array:
     """Return the largest numbers of a dtype that are at most, or strictly below, the thresholds."""
     with np.errstate(over="ignore"):

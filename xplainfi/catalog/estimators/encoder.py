@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 from sklearn.base import BaseEstimator
 
 from xplainfi.base.columns import NUMBERS, Codec
@@ -12,6 +13,7 @@ from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Column
 
 _FLOAT = Codec("numeric", np.dtype(float))
+_ONE_COLUMN = ("codes", "positions")
 
 
 class FrameEncoder(BaseEstimator):  # type: ignore[misc]
@@ -21,9 +23,11 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    factors : {"codes", "dummies", "indicators"}
-        Levels become their position, an indicator for each but the first, or one for each. A
-        level that training did not see is missing as a code, and has no indicator set.
+    factors : {"codes", "positions", "dummies", "indicators", "steps"}
+        Levels become their code, an indicator for each but the first, or one for each. A level
+        that training did not see is missing as a code, and has no indicator set. "positions" and
+        "steps" are "codes" and "indicators" that know the place of every level of an ordered
+        factor; "steps" gives it a column for each step up.
     scale : bool
         Turn quantities into z-scores, with the standard deviation over n - 1.
 
@@ -44,6 +48,9 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
         self.codecs_ = [
             _FLOAT if table.all_float else Codec.learn(name, table[name]) for name in X.columns
         ]
+        for j, codec in enumerate(self.codecs_):
+            if codec.type == "ordered" and self.factors in ("positions", "steps"):
+                self.codecs_[j] = evolve(codec, levels=codec.dtype.categories)
         self.moments_: dict[int, Standardiser] = {}
         for j, (name, codec) in enumerate(zip(X.columns, self.codecs_, strict=True)):
             if self.scale and codec.levels is None:
@@ -54,9 +61,20 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
 
     def _indicated(self, codec: Codec) -> range:
         """Return the codes that get an indicator."""
-        if self.factors == "codes":
+        if self.factors in _ONE_COLUMN:
             return range(0)
-        return range(int(self.factors == "dummies" or codec.type == "logical"), codec.n_levels)
+        skips_first = self.factors == "dummies" or codec.type == "logical" or self._steps(codec)
+        return range(int(skips_first), codec.n_levels)
+
+    def _steps(self, codec: Codec) -> bool:
+        return self.factors == "steps" and codec.type == "ordered"
+
+    def reorder(self, j: int, scores: Array, codes: Array) -> Array:
+        """Sort the levels of column `j` by their scores, and return what some codes become."""
+        codec, order = self.codecs_[j], np.argsort(scores, kind="stable")
+        self.codecs_[j] = evolve(codec, levels=pd.Index(codec.levels)[order])
+        new = np.append(np.argsort(order), np.nan)
+        return np.asarray(new[np.nan_to_num(codes, nan=-1).astype(np.intp)])
 
     def transform(self, X: pd.DataFrame) -> Array:
         """Return the matrix."""
@@ -73,11 +91,12 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
         if j in self.moments_:
             # As in R, a column that was constant in training is centred but not scaled.
             return np.asarray((codes - self.moments_[j].mean) / self.moments_[j].scale)[None]
-        if self.factors == "codes" or codec.levels is None:
+        if self.factors in _ONE_COLUMN or codec.levels is None:
             return codes[None]
         if not (indicated := self._indicated(codec)):
             return np.zeros((1, len(codes)))
-        block: Array = (codes == np.array(indicated)[:, None]).astype(float)
+        compare = np.greater_equal if self._steps(codec) else np.equal
+        block: Array = compare(codes, np.array(indicated)[:, None]).astype(float)
         block[:, np.asarray(pd.isna(values))] = np.nan
         return block
 

@@ -40,6 +40,18 @@ class Fit:
         """Return the weights of some rows, if there are weights."""
         return None if self.data.weights is None else self.data.weights[rows]
 
+    def in_task_order(self) -> tuple[Array | None, Array]:
+        """Return the classes in the task's order, by which R breaks ties, and the rows' codes.
+
+        The classes are as `y` has them. For numbers, there are none and the codes are `y`.
+        """
+        data, known = self.data, self.data.task.classes
+        if data.labels is None or known is None:
+            return None, data.y
+        order = np.argsort(known.get_indexer(data.labels))
+        first = np.unique(data.codes, return_index=True)[1]
+        return data.y[first[order]], np.argsort(order)[data.codes]
+
     def folds(self, count: int) -> list[tuple[Array, Array]]:
         """Return shuffled folds that keep dependent rows together and spread each class."""
         classes = self.data.codes if self.classifies else None

@@ -32,13 +32,13 @@ def _family(reader: Callable[..., Ensemble], *names: str) -> dict[str, Callable[
 
 READERS: dict[str, Callable[..., Ensemble]] = {
     **_family(read_forest, "sklearn.DecisionTree", "sklearn.ExtraTree", "sklearn.ExtraTrees"),
-    **_family(read_forest, "sklearn.RandomForest", "xplainfi.Ranger"),
+    **_family(read_forest, "sklearn.RandomForest"),
     **_family(read_gradient_boosting, "sklearn.GradientBoosting"),
     **_family(read_hist_gradient_boosting, "sklearn.HistGradientBoosting"),
     **_family(read_xgboost, "xgboost.XGB", "xgboost.XGBRF"),
     **_family(read_lightgbm, "lightgbm.LGBM"),
     **_family(_own, "xplainfi.ConditionalInferenceTree", "xplainfi.ConditionalInferenceForest"),
-    "xplainfi.CTreeModel": _own,
+    **_family(_own, "xplainfi.TreeModel"),
     "xgboost.Booster": read_xgboost,
     "lightgbm.Booster": read_lightgbm,
 }
@@ -62,7 +62,8 @@ class TreeEvaluator(FastEvaluator):
         else:
             ensemble = reader(last)
         n_trees = len(ensemble.trees.roots)
-        if n_predictions is not None and n_predictions * n_trees < _WALKS_WORTH_LOADING:
+        small = n_predictions is not None and n_predictions * n_trees < _WALKS_WORTH_LOADING
+        if small and reader is not _own:  # Our own trees predict with the kernels in any case.
             raise NotImplementedError("the job is too small to be worth loading the kernels")
         design = Design(black_box, steps, ensemble.input_format)
         single = ensemble.trees.values.dtype == np.float32
