@@ -82,8 +82,7 @@ from xplainfi.samplers.conformance import check_sampler
 from xplainfi.samplers.ctree import ConditionalCtreeSampler
 from xplainfi.samplers.gaussian import ConditionalGaussianSampler
 from xplainfi.samplers.knn import ConditionalKNNSampler
-from xplainfi.samplers.knockoff import KnockoffSampler
-from xplainfi.samplers.knockoff_gaussian import KnockoffGaussianSampler
+from xplainfi.samplers.knockoff import KnockoffGaussianSampler, KnockoffSampler
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.permutation import MarginalPermutationSampler
 from xplainfi.samplers.reference import MarginalReferenceSampler

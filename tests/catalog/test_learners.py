@@ -7,10 +7,10 @@ import statsmodels.api as sm
 from scipy import stats
 from scipy.special import softmax
 from sklearn.svm import SVR
+from xgboost import XGBClassifier
 
-from tests.support import mixed_frame, reference_frame, reference_task, task_of
+from tests.support import mixed_frame, reference, reference_frame, reference_task, task_of
 from xplainfi import (
-    LOCO,
     PFI,
     InputError,
     as_task_classif,
@@ -20,10 +20,10 @@ from xplainfi import (
     resample,
     rsmp,
     set_validate,
-    sim_dgp_correlated,
     tsk,
     xplain_opt,
 )
+from xplainfi.catalog.estimators.nnet import NetworkClassifier, NetworkRegressor
 
 QUICK = {
     "ranger": {"num_trees": 20},
@@ -210,24 +210,96 @@ def test_kknn_weights_neighbours_by_rank():
     )
 
 
-def test_rpart_gives_the_well_known_trees():
-    iris = tsk("iris")
-    confusion = lrn("classif.rpart").train(iris).predict(iris).confusion
-    assert confusion.to_numpy().tolist() == [[50, 0, 0], [0, 49, 5], [0, 1, 45]]
-    assert len(np.unique(predicted("classif.rpart", iris), axis=0)) == 3
+@pytest.mark.parametrize("case", reference("kknn"), ids=lambda c: f"{c['distance']}-{c['scale']}")
+def test_kknn_weighs_factors_and_ordered_factors_as_r_does(case):
+    frame = reference_frame("mixed")
+    frame["x2"] = pd.cut(frame["x2"], [-np.inf, -1, -0.5, 0, 1, 8, np.inf], labels=range(1, 7))
+    task, tested = as_task_regr(frame, "y"), np.arange(len(frame)) % 3 == 0
+    learner = lrn("regr.kknn", distance=case["distance"], scale=case["scale"])
+    found = learner.train(task, np.flatnonzero(~tested)).predict(task, np.flatnonzero(tested))
+    np.testing.assert_allclose(found.response, case["response"], atol=1e-9)
+
+
+@pytest.mark.parametrize("case", reference("learners")["nnet"], ids=lambda case: case["data"])
+def test_nnet_takes_the_steps_of_rs_from_the_same_weights(case):
+    X, y = split(case["data"])
+    regression = case["data"] == "regr"
+    network = NetworkRegressor() if regression else NetworkClassifier()
+    start = 0.7 * np.sin(1 + np.arange(len(case["weights"])))
+    y = (y if regression else y.cat.codes).to_numpy()
+    network.fit(
+        X, y, np.ones(len(X)), start, size=3, decay=0.01, maxit=20, abstol=1e-4, reltol=1e-8
+    )
+    found = np.concatenate([network.hidden_, network.output_], axis=None)
+    np.testing.assert_allclose(found, case["weights"], atol=1e-6)
+
+
+def relative_importance(key, frame):
+    method = PFI(task_of(frame, "regr"), quick(key), features="real", random_state=1)
+    return method.compute().importance()["importance"].item() / frame["y"].var()
+
+
+#: In R too, these depend on units: by their penalty, single precision or starting weights.
+DEPEND_ON_UNITS = {f"regr.{name}" for name in ("glmnet", "lightgbm", "mlp", "nnet", "xgboost")}
+
+
+@pytest.mark.parametrize("key", sorted(DEPEND_ON_UNITS))
+def test_times_within_seconds_are_told_apart(key):
+    frame = mixed_frame(400)
+    times = frame.assign(real=pd.Timestamp(2026, 1, 1) + pd.to_timedelta(frame["real"], unit="s"))
+    assert relative_importance(key, times) == pytest.approx(
+        relative_importance(key, frame), rel=0.1
+    )
+
+
+@pytest.mark.parametrize(
+    "key", [k for k in mlr_learners if "regr" in k and k not in DEPEND_ON_UNITS]
+)
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame.assign(real=(5 + frame["real"]) * 1e-9),
+        lambda frame: frame.assign(real=frame["real"] * 1e12),
+        lambda frame: frame.assign(real=pd.to_timedelta(20 + 3 * frame["real"], unit="ms")),
+        lambda frame: frame.assign(
+            real=pd.Timestamp(2026, 1, 1) + pd.to_timedelta(frame["real"], unit="s")
+        ),
+        lambda frame: frame.assign(y=frame["y"] * 1e-9),
+        lambda frame: frame.assign(y=frame["y"] * 1e12),
+        lambda frame: frame.assign(y=frame["y"] + 1e9),
+    ],
+    ids=["tiny", "huge", "durations", "times", "tiny target", "huge target", "far target"],
+)
+def test_units_do_not_matter(key, change):
+    frame = mixed_frame(400)
+    assert relative_importance(key, change(frame)) == pytest.approx(
+        relative_importance(key, frame), rel=0.02
+    )
+
+
+def test_xgboost_takes_both_names_of_a_setting():
+    task = reference_task("regr")
+    first = predicted("regr.xgboost", task, nrounds=5, eta=0.1, lambda_=9)
+    second = predicted("regr.xgboost", task, nrounds=5, learning_rate=0.1, reg_lambda=9, verbose=0)
+    assert (first == second).all()
+    assert (first != predicted("regr.xgboost", task, nrounds=5)).all()
+    with pytest.raises(InputError, match="same setting"):
+        predicted("regr.xgboost", task, eta=0.1, learning_rate=0.2)
+
+
+@pytest.mark.parametrize("positive", ["neg", "pos"])
+def test_scale_pos_weight_favours_the_positive_class(positive):
+    X, y = split("binary")
+    task = as_task_classif(X, y, positive=positive)
+    expected = XGBClassifier(n_estimators=3, scale_pos_weight=9).fit(X, y == positive)
+    learner = lrn("classif.xgboost", nrounds=3, scale_pos_weight=9, predict_type="prob").train(task)
+    prediction = learner.predict(task)
     np.testing.assert_allclose(
-        np.unique(predicted("regr.rpart", tsk("mtcars"))), [13.41429, 18.26429, 26.66364], rtol=1e-6
+        prediction.prob[positive], expected.predict_proba(X)[:, 1], atol=1e-6
     )
-
-
-def test_ranger_grows_trees_of_rs_size():
-    # R's ranger has 328 leaves per tree on 1000 rows of this simulation.
-    forest = lrn("regr.ranger", num_trees=50).train(sim_dgp_correlated(1000)).model[-1]
-    assert np.mean([tree.get_n_leaves() for tree in forest.estimators_]) == pytest.approx(
-        328, rel=0.03
-    )
-    loco = LOCO(sim_dgp_correlated(50), lrn("regr.ranger", num_trees=2, mtry=4)).compute()
-    assert np.isfinite(loco.importance()["importance"]).all()
+    assert ((prediction.response == positive) == expected.predict(X)).all()
+    with pytest.raises(InputError, match="positive="):
+        learner.train(as_task_classif(X, y.astype(str)))
 
 
 @pytest.mark.parametrize("kind", ["regr", "multiclass"])

@@ -40,7 +40,7 @@ def test_every_resampling_conforms(key):
     again = splits(rsmp(key, random_state=1).instantiate(task))
     for (train, test), other in zip(splits(resampling), again, strict=True):
         assert set(train) | set(test) == set(task.row_ids)
-        assert set(train).isdisjoint(test) != (key == "insample")
+        assert set(train).isdisjoint(test) != (key in ("insample", "oob"))
         np.testing.assert_array_equal(test, other[1])
 
 

@@ -129,6 +129,11 @@ def test_built_in_tasks():
     shapes = tsk().set_index("key")[["nrow", "n_features"]].T.to_dict("list")
     assert shapes == {
         "bike_sharing": [17379, 12],
+        "breast_cancer": [683, 9],
+        "california_housing": [20640, 9],
+        "german_credit": [1000, 20],
+        "spam": [4601, 57],
+        "wine": [178, 13],
         "iris": [150, 4],
         "mtcars": [32, 10],
         "penguins": [344, 7],
@@ -139,4 +144,15 @@ def test_built_in_tasks():
     assert penguins.missings()["sex"] == 11
     assert tsk("sonar").positive == "M"
     assert set(tsk("mtcars").feature_types["type"]) == {"numeric"}
+    assert [tsk(key).positive for key in ("breast_cancer", "german_credit", "spam")] == [
+        "malignant",
+        "good",
+        "spam",
+    ]
+    assert tsk("wine").class_names == ["1", "2", "3"]
+    assert set(tsk("breast_cancer").feature_types["type"]) == {"ordered"}
+    assert tsk("california_housing").missings().sum() == 207
+    assert not any(tsk(key).missings().any() for key in ("breast_cancer", "german_credit", "wine"))
+    with pytest.raises(InputError, match="withdrawal"):
+        tsk("pima")
     assert tsk("bike_sharing").truth().mean() == pytest.approx(189.4631, abs=1e-4)

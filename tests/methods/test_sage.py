@@ -235,11 +235,31 @@ def test_early_stopping(task):
 def test_early_stopping_ends_on_a_constant_model_or_a_single_feature(
     task, estimator, learner, features
 ):
-    assert (
-        MarginalSAGE(task, learner, features=features, estimator=estimator, early_stopping=True)
-        .compute()
-        .converged
+    budget = {"n_permutations": 100} if estimator == "permutation" else {}
+    sage = MarginalSAGE(
+        task, learner, None, None, features, estimator, early_stopping=True, **budget
     )
+    assert sage.compute().converged
+
+
+def test_early_stopping_does_not_trust_a_few_draws_that_agree():
+    # In 1 of 9 runs the first three pairs put the same one of the three features in the middle.
+    task = sim_dgp_interactions(40)
+    arguments = task, lambda X: X["x1"] * X["x2"] * X["x3"], None, "all_test"
+    for _ in range(40):
+        sage = MarginalSAGE(
+            *arguments,
+            n_permutations=2000,
+            early_stopping=True,
+            min_permutations=6,
+            se_threshold=0.5,
+            n_samples=5,
+        )
+        assert sage.compute().convergence()["se"].max() > 1e-6
+    exact = MarginalSAGE(task, "regr.lm", n_permutations=99, early_stopping=True).compute()
+    assert (exact.n_permutations, exact.n_permutations_used) == (99, 40)
+    with pytest.raises(InputError, match="n_permutations=20"):
+        MarginalSAGE(task, "regr.lm", None, None, None, 20)
 
 
 def test_early_stopping_does_not_fire_on_repeated_orderings():

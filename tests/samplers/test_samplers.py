@@ -12,6 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from tests.support import mixed_frame, reference, reference_task
 from xplainfi import (
+    CFI,
     ConditionalARFSampler,
     ConditionalCtreeSampler,
     ConditionalGaussianSampler,
@@ -347,3 +348,14 @@ def test_residual_draws_with_the_users_learners():
     assert (blind.sample("x")["x"] - np.abs(a)).std() > 0.4
     with pytest.raises(InputError, match="`classifier`"):
         ConditionalResidualSampler(task, learner=LogisticRegression())
+
+
+def test_knockoffs_are_gaussian_by_default():
+    task = sim_dgp_correlated(200)
+    default, gaussian = (
+        CFI(task, "regr.lm", sampler=kind(task), random_state=1).compute().scores()
+        for kind in (KnockoffSampler, KnockoffGaussianSampler)
+    )
+    pd.testing.assert_frame_equal(default, gaussian)
+    with pytest.raises(InputError, match="island"):
+        KnockoffSampler(tsk("penguins")).sample("year")

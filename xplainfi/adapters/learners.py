@@ -7,6 +7,7 @@ import pandas as pd
 from attrs import evolve
 from sklearn.base import clone
 
+from xplainfi.adapters.bags import leaves_rows_out
 from xplainfi.adapters.composites import (
     can,
     frozen_because,
@@ -55,6 +56,8 @@ class EstimatorLearner(Learner):
         properties = ["missings", "twoclass", "multiclass"]
         if weight_argument(estimator) is not None:
             properties.append("weights")
+        if leaves_rows_out(estimator):
+            properties.append("oob_error")
         super().__init__(
             type(route[-1]).__name__,
             task_type_of(estimator),

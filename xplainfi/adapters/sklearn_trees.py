@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from xplainfi.base.types import Array
-from xplainfi.kernels.nodes import Ensemble, InputFormat, Trees, build_trees, join_records, round_down
+from xplainfi.kernels.nodes import (
+    Ensemble,
+    InputFormat,
+    Trees,
+    build_trees,
+    join_records,
+    round_down,
+)
 
 #: Trees are converted in groups of about this many nodes, which stay in the cache.
 _NODES_AT_ONCE = 2**14

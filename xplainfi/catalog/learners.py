@@ -144,7 +144,7 @@ add_learner(
             "seed": _SEED,
         },
         "positions",
-        _ROBUST,
+        (*_ROBUST, "oob_error"),
         "A tied vote of the trees goes to the first class, not a random one.",
     ),
 )
@@ -156,8 +156,11 @@ add_learner(
         {
             "nrounds": integer(1000),
             "eta": _share(0.3),
-            "lambda_": real(None),
-            "alpha": real(None),
+            "learning_rate": _share(None),
+            **dict.fromkeys(["lambda_", "reg_lambda", "alpha", "reg_alpha"], real(None)),
+            **dict.fromkeys(["gamma", "min_split_loss", "scale_pos_weight"], real(None)),
+            "verbose": integer(0, 0, 2),
+            "verbosity": integer(None, 0, 3),
             "nthread": integer(1),
             "seed": _SEED,
             **_EARLY_STOPPING,
@@ -169,7 +172,8 @@ add_learner(
             "base_score": real(None, None),
             **dict.fromkeys(["max_depth", "max_leaves"], integer(None, 0)),
             **dict.fromkeys(["max_bin", "num_parallel_tree"], integer(None)),
-            **dict.fromkeys(["gamma", "min_child_weight", "max_delta_step"], real(None)),
+            **dict.fromkeys(["min_child_weight", "max_delta_step", "huber_slope"], real(None)),
+            "tweedie_variance_power": real(None, 1, 2),
             **dict.fromkeys(
                 ["subsample", "colsample_bytree", "colsample_bylevel", "colsample_bynode"],
                 _share(None),
@@ -179,6 +183,12 @@ add_learner(
         _ROBUST,
         "Takes factors, as indicators. Early stopping sets the share `validate` of the training "
         "rows aside (0.2 unless set), and never looks at test rows.",
+        {
+            "eta": "learning_rate",
+            "lambda_": "reg_lambda",
+            "alpha": "reg_alpha",
+            "gamma": "min_split_loss",
+        },
     ),
 )
 add_learner(
@@ -222,9 +232,9 @@ add_learner(
             "kernel": choice("optimal", "rectangular"),
             "scale": flag(True),
         },
-        "indicators",
+        "steps",
         _PLAIN,
-        "Has two of R's kernels, and leaves the indicators of factors unscaled.",
+        "Has two of R's kernels. Equally distant neighbours can come in another order.",
     ),
 )
 _SVM = {
@@ -269,18 +279,26 @@ add_learner(
     "nnet",
     Recipe(
         "Single-layer neural network",
-        "neural.nnet",
-        {"size": integer(3), "maxit": integer(100), "decay": real(0.0), "trace": flag(False)},
+        "nnet.nnet",
+        {
+            "size": integer(3),
+            "maxit": integer(100),
+            "decay": real(0.0),
+            "rang": real(0.7),
+            "abstol": real(1e-4),
+            "reltol": real(1e-8),
+            "trace": flag(False),
+        },
         "dummies",
         _WEIGHTED,
-        "Starts from other random weights and uses L-BFGS, so single fits differ from R's.",
+        "Starts from other random weights. Ordered factors become dummies, not polynomials.",
     ),
 )
 add_learner(
     "mlp",
     Recipe(
         "Multi-layer perceptron",
-        "neural.mlp",
+        "mlp.mlp",
         {
             "neurons": Param(int | list[int], 100),
             "epochs": integer(200),
@@ -312,7 +330,8 @@ add_learner(
 for _task_type, _name in product(["regr", "classif"], ["cit", "cif"]):
     _label = f"Permutation-test {'forest' if _name == 'cif' else 'tree'}"
     _params = parameters(_task_type == "classif", _name == "cif")
-    _recipe = Recipe(_label, "inference_trees.permutation_trees", _params, "indicators", _PLAIN)
+    _can = (*_PLAIN, "oob_error") if _name == "cif" else _PLAIN
+    _recipe = Recipe(_label, "inference_trees.permutation_trees", _params, "indicators", _can)
     add_learner(_name, _recipe, _task_type)
 
 

@@ -122,6 +122,12 @@ class AllTest(Insample):
         return [(None, test) for _, test in super()._split(strata, rng)]
 
 
+class OutOfBag(Insample):
+    """All rows for training a forest; each is tested by the trees that have not seen it."""
+
+    id, label, out_of_bag = "oob", "Out of bag", True
+
+
 class Custom(Resampling):
     """Splits that you list."""
 
@@ -180,7 +186,7 @@ class CustomCV(Resampling):
         return self._fix(task, [(None if complete else np.setdiff1d(used, t), t) for t in tests])
 
 
-for _kind in (Holdout, Subsampling, CV, RepeatedCV, Bootstrap, LOO, Insample, AllTest):
+for _kind in (Holdout, Subsampling, CV, RepeatedCV, Bootstrap, LOO, Insample, AllTest, OutOfBag):
     mlr_resamplings.add(_kind.id, _kind)
 mlr_resamplings.add(Custom.id, Custom)
 mlr_resamplings.add(CustomCV.id, CustomCV)

@@ -6,8 +6,9 @@ from importlib import import_module
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
+from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, ParamSet
 from xplainfi.catalog.estimators.encoder import FrameEncoder
 from xplainfi.catalog.estimators.fit import Fit
@@ -36,6 +37,8 @@ class Recipe:
         As in `Learner`.
     differs : str
         How the learner differs from R's.
+    aliases : mapping of str to str
+        The second names of some hyperparameters.
     """
 
     label: str
@@ -44,6 +47,7 @@ class Recipe:
     factors: str | None
     properties: tuple[str, ...]
     differs: str = ""
+    aliases: Mapping[str, str] = field(factory=dict)
 
 
 class TableLearner(Learner):
@@ -68,6 +72,11 @@ class TableLearner(Learner):
         from sklearn.pipeline import Pipeline
 
         values = self.param_set.in_force()
+        for name, alias in self.recipe.aliases.items():
+            if {name, alias} <= self.param_set.values.keys():
+                raise InputError(f"`{name}` and `{alias}` are the same setting. Set only one.")
+            if (value := values.pop(alias)) is not None:
+                values[name] = value
         module, function = self.recipe.fit.split(".")
         fit = getattr(import_module(f"xplainfi.catalog.estimators.{module}"), function)
         one_class = data.labels is not None and len(data.labels) == 1
@@ -80,8 +89,10 @@ class TableLearner(Learner):
         context = Fit(encoder.transform(data.X), data, encoder, self.predict_type == "prob")
         estimator = fit(context, **values)
         conventions: dict[str, Any] = {"completion_is_exact": True}
-        if data.labels is not None:  # Its classes sort as the labels do, but need not be sorted.
-            conventions["labels"] = data.labels[np.argsort(np.argsort(estimator.classes_))]
+        if data.labels is not None:
+            # Its classes sort as the labels do, unless it says which label each stands for.
+            ranks = np.argsort(np.argsort(estimator.classes_))
+            conventions["labels"] = data.labels[getattr(estimator, "label_order_", ranks)]
         return data.model(Pipeline([("encode", encoder), ("model", estimator)]), **conventions)
 
     def _describe(self) -> tuple[str, dict[str, object]]:

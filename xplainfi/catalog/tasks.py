@@ -1,5 +1,6 @@
 """The data sets that ship with the package; data/README.md has their sources and licences."""
 
+import json
 from functools import partial
 from importlib.resources import files
 from typing import Any
@@ -12,25 +13,41 @@ from xplainfi.core.task_types.classification import TaskClassif
 from xplainfi.core.task_types.regression import TaskRegr
 
 
-def _load(key: str, kind: type[Task], label: str, dtypes: dict[str, Any]) -> Task:
-    with (files("xplainfi.catalog") / "data" / f"{key}.csv.gz").open("rb") as file:
+def _dtype(declared: Any) -> Any:
+    """Read an entry of types.json: a dtype's name, or the levels of a factor."""
+    if isinstance(declared, str):
+        return declared
+    ((kind, levels),) = declared.items()
+    return pd.CategoricalDtype(levels, ordered=kind == "ordered")
+
+
+def _load(key: str, kind: type[Task], label: str, positive: str | None = None) -> Task:
+    folder = files("xplainfi.catalog") / "data"
+    declared = json.loads((folder / "types.json").read_text(encoding="utf-8"))[key]
+    with (folder / f"{key}.csv.gz").open("rb") as file:
+        dtypes = {name: _dtype(each) for name, each in declared.items()}
         frame = pd.read_csv(file, compression="gzip", dtype=dtypes)
     task = kind(key, frame, frame.columns[0], label=label)
-    if key == "sonar":
-        task.positive = "M"  # type: ignore[attr-defined]
+    if positive is not None:
+        task.positive = positive  # type: ignore[attr-defined]
     return task.set_col_roles("model", roles="name") if key == "mtcars" else task
 
 
-_PENGUINS = dict.fromkeys(["species", "island", "sex"], "category") | dict.fromkeys(
-    ["body_mass", "flipper_length"], "Int64"
+_TASKS: list[tuple[Any, ...]] = [
+    ("bike_sharing", TaskRegr, "Hourly bike rentals"),
+    ("breast_cancer", TaskClassif, "Wisconsin breast cancer", "malignant"),
+    ("california_housing", TaskRegr, "California house values"),
+    ("german_credit", TaskClassif, "German credit", "good"),
+    ("iris", TaskClassif, "Iris flowers"),
+    ("mtcars", TaskRegr, "Motor Trend cars"),
+    ("penguins", TaskClassif, "Palmer penguins"),
+    ("sonar", TaskClassif, "Sonar: mines and rocks", "M"),
+    ("spam", TaskClassif, "Spam e-mails", "spam"),
+    ("wine", TaskClassif, "Wine cultivars"),
+]
+for _row in _TASKS:
+    mlr_tasks.add(_row[0], partial(_load, *_row))
+mlr_tasks.left_out["pima"] = (
+    "The Pima diabetes data are not shipped: the institute that collected them has asked for their "
+    'withdrawal, and mlr3 has dropped them too. "breast_cancer" is a task of the same kind.'
 )
-_MTCARS = dict.fromkeys(["am", "carb", "cyl", "gear", "hp", "vs"], float)
-
-for _key, *_description in [
-    ("bike_sharing", TaskRegr, "Hourly bike rentals", {"season": float, "weather": float}),
-    ("iris", TaskClassif, "Iris flowers", {"Species": "category"}),
-    ("mtcars", TaskRegr, "Motor Trend cars", _MTCARS),
-    ("penguins", TaskClassif, "Palmer penguins", _PENGUINS),
-    ("sonar", TaskClassif, "Sonar: mines and rocks", {"Class": "category"}),
-]:
-    mlr_tasks.add(_key, partial(_load, _key, *_description))  # type: ignore[arg-type]

@@ -65,7 +65,7 @@ class AutoTuner(Learner):
             learner.task_type,
             learner.param_set,
             learner.predict_types,
-            learner.properties,
+            set(learner.properties) - {"oob_error"},  # Tuning sees every row.
             f"{learner.label}, tuned",
         )
         self.predict_type, self.use_weights = learner.predict_type, learner.use_weights

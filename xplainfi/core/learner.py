@@ -55,7 +55,8 @@ class Learner(Parameterised, Described):
     predict_types : list of str
         The values that `predict_type` can take.
     properties : list of str
-        What it can handle: "missings", "weights", "twoclass", "multiclass".
+        What it can handle: "missings", "weights", "twoclass", "multiclass". A forest that leaves
+        rows out of its trees has "oob_error".
     use_weights : {"use", "ignore"}
         What to do with a task's "weights_learner" column.
     random_state : int or None

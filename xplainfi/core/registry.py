@@ -36,6 +36,8 @@ class Registry(Generic[T]):
         self._factories: dict[str, Callable[..., T]] = {}
         #: Functions that turn another library's object into one of ours, or else return None.
         self.adapters: list[Callable[..., T | None]] = []
+        #: Why some keys that R has are missing.
+        self.left_out: dict[str, str] = {}
 
     def add(self, key: str, factory: Callable[..., T]) -> None:
         """Register a class or function that builds the object from keyword arguments."""
@@ -73,6 +75,8 @@ class Registry(Generic[T]):
 
     def _known(self, key: str) -> str:
         if not isinstance(key, str) or key not in self._factories:
+            if str(key) in self.left_out:
+                raise InputError(self.left_out[key])
             raise unknown(self._kind, key, self)
         return key
 

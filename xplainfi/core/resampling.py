@@ -75,6 +75,8 @@ class Resampling(Parameterised, Described):
     id: str
     label: str
     params: ClassVar[Mapping[str, Param]] = {}
+    #: Whether a training row is predicted by only those trees of a forest that have not seen it.
+    out_of_bag: ClassVar[bool] = False
 
     def __init__(self, *, random_state: RandomState = None, **values: Any) -> None:
         self.param_set = ParamSet(self.params, **values)
@@ -143,7 +145,9 @@ class Resampling(Parameterised, Described):
 
     @property
     def tests_on_training_rows(self) -> bool:
-        """Whether some split has a row on both sides."""
+        """Whether some test row is predicted by a model that was trained on it."""
+        if self.out_of_bag:
+            return False
         splits = self._fixed().splits
         return any(train is not None and np.isin(test, train).any() for train, test in splits)
 
@@ -166,8 +170,12 @@ class Resampling(Parameterised, Described):
     def __bool__(self) -> bool:
         return True
 
-    def for_task(self, task: Task, seed: int, training: bool = True) -> Self:
+    def for_task(
+        self, task: Task, seed: int, training: bool = True, out_of_bag: bool = False
+    ) -> Self:
         """Return an instantiated copy, having checked that every split can be used on a task."""
+        if self.out_of_bag and not out_of_bag:
+            raise InputError('The resampling "oob" is only for PFI, CFI and RFI. Use "cv" here.')
         twin = self.clone()
         if not twin.is_instantiated:
             twin.instantiate(task, random_state=seed if self.random_state is None else None)

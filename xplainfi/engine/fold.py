@@ -24,6 +24,7 @@ from xplainfi.engine.blocks import MOST_ROWS, RowBlock
 from xplainfi.engine.evaluators import choose_evaluator
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.evaluator import Evaluator
+from xplainfi.engine.evaluators.out_of_bag import OutOfBagEvaluator, out_of_bag
 from xplainfi.engine.evaluators.whole_table import check_unbroken, probe
 from xplainfi.engine.needs import Needs
 from xplainfi.engine.recorder import Recorder
@@ -99,6 +100,8 @@ class Fold:
             with self.explaining("Training"):
                 learner = self.train(self.features, repeat=0)
         self.learner = learner or setup.learner
+        if setup.resampling.out_of_bag:
+            self.test_rows, self._unseen = out_of_bag(self.learner, setup.task, self.test_rows)
 
     def stream(self, *key: object) -> np.random.Generator:
         """Return random numbers that depend only on the seed, the iteration and a key."""
@@ -190,6 +193,9 @@ class Fold:
     def evaluator(self) -> BlackBox | Evaluator:
         """The fastest way to get the model's own predictions for perturbed test rows."""
         setup, box = self.setup, self._own_black_box
+        if setup.resampling.out_of_bag:
+            with self.explaining("Predicting the test rows"):
+                return OutOfBagEvaluator(box, self._unseen)
         if self._needs.predictions_per_row and setup.fast_paths is not False:
             size = self._needs.predictions_per_row * setup.n_test_rows
             fast = choose_evaluator(box, size if setup.fast_paths == "auto" else None, setup.debug)

@@ -1,6 +1,8 @@
 """The adversarial random forest of Watson, Blesch, Kapar and Wright (2023), as a density."""
 
 from collections.abc import Callable
+from math import isqrt
+from sys import maxsize
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,12 @@ from scipy.special import ndtr, ndtri
 
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import Array
-from xplainfi.forests.adversarial_kernels import Densities, choose_leaves, grow_discriminator
-from xplainfi.kernels.nodes import COLUMN_SHIFT, Trees, build_trees
+from xplainfi.forests.adversarial_kernels import Densities, choose_leaves
+from xplainfi.forests.cart.forest import Sampling, grow_forest
+from xplainfi.forests.cart.histogram import Columns
+from xplainfi.forests.cart.splits import Limits
+from xplainfi.forests.cart.target import Target
+from xplainfi.kernels.nodes import COLUMN_SHIFT, Trees
 from xplainfi.kernels.routing import find_leaves
 
 _IN_BAG = 0.632
@@ -55,18 +61,17 @@ class Discriminator:
             )
             ranks[j] = np.argsort(np.argsort(ours / np.maximum(ours + theirs, 1), kind="stable"))
         X, n = ranked(np.vstack([real, synthetic]), ranks), len(real)
-        columns, in_bag = np.array(X.T, order="C"), np.zeros((n_trees, 2 * n), dtype=bool)
-        orders, grown = np.argsort(columns, axis=1).astype(np.uint32), []
-        for bag in in_bag:
-            bag[rng.permutation(2 * n)[: int(_IN_BAG * 2 * n)]] = True
-            own = orders[bag[orders]].reshape(len(columns), -1)
-            grown.append(grow_discriminator(columns, own, least, draw_seed(rng)))
-        splits, thresholds, shares = map(np.concatenate, zip(*grown, strict=True))
-        fields = dict(zip(("feature", "left", "right", "missing_left"), splits.T, strict=True))
-        sizes = [len(tree[0]) for tree in grown]
-        trees = build_trees(sizes, fields | {"threshold": thresholds}, shares, np.zeros(1))
+        # Each child keeps at least `least` real rows, which are the first class.
+        limits = Limits(isqrt(X.shape[1]), 2 * least, maxsize, 1, least_of_first=least)
+        target, sampling = (
+            Target.of(np.arange(2 * n) >= n, 2),
+            Sampling(np.arange(2 * n), _IN_BAG, False),
+        )
+        forest = grow_forest(Columns.of(X, []), target, limits, sampling, n_trees, draw_seed(rng))
+        trees, in_bag = forest.trees, np.unpackbits(forest.bags, axis=1, count=2 * n).view(bool)
         leaves = find_leaves(trees, X)
-        votes = (np.sign(shares - 0.5)[leaves] * ~in_bag).sum(axis=0) * np.repeat([1, -1], n)
+        votes = (np.sign(trees.values[:, 0] - 0.5)[leaves] * ~in_bag).sum(axis=0)
+        votes *= np.repeat([1, -1], n)
         accuracy = (1 + np.sign(votes[~in_bag.all(axis=0)]).mean()) / 2
         return cls(trees, ranks, float(accuracy), leaves[:, :n])
 

@@ -97,6 +97,7 @@ class _Trees(BaseEstimator):  # type: ignore[misc]
         def one_tree(number: int) -> tuple[Array, ...]:
             rng = stream(seed, "tree", number)
             rows = _sample(values, len(y), strata, rng)
+            bag = np.packbits(np.bincount(rows, minlength=len(y)) > 0)
             n_aside = min(
                 int(values["honesty"] * values["honesty_fraction"] * len(rows)), len(rows) - 1
             )
@@ -108,7 +109,7 @@ class _Trees(BaseEstimator):  # type: ignore[misc]
                     X[aside],
                     np.eye(n_classes)[y[aside]] if classifies else target[aside, None],
                 )
-            return tree
+            return *tree, bag
 
         numbers = range(values.get("n_estimators", 1))
         grown = Parallel(values.get("n_jobs", 1), require="sharedmem")(
@@ -116,6 +117,7 @@ class _Trees(BaseEstimator):  # type: ignore[misc]
         )
         link = "shares" if classifies else "identity"
         self.ensemble_ = Ensemble(_as_arrays(grown), link, divisor=len(grown))
+        self.bags_ = np.array([tree[-1] for tree in grown])
         self.feature_importances_ = _shares(sum(_shares(tree[3]) for tree in grown))
         return self
 

@@ -14,7 +14,7 @@ from numpy import int32, uint32, uint64
 
 from xplainfi.base.types import Array
 from xplainfi.kernels.bits import mix
-from xplainfi.kernels.jit import inlined, kernel
+from xplainfi.kernels.jit import kernel
 from xplainfi.kernels.lanes import LANES, add_where, aligned, count_down, draw_below
 
 BLOCK = 64

@@ -48,6 +48,7 @@ class _Block(NamedTuple):
     missing: Array  # the mask of the draws that are NaN, by row and slot
     sums: Array  # by row, set, output and draw
     every_draw: uint64
+    active: Array  # by row and tree, whether the tree counts; without columns, all do
 
 
 @inlined
@@ -75,14 +76,15 @@ def _load_draws(pools: Array, starts: Array, set_of: Array, index: Array, block:
 def _own_paths(trees: Trees, tree: int, block: _Block, scratch: Array) -> uint64:
     """Walk the rows' own paths, and return the number of detours that leave them."""
     nodes, roots, left_levels, values, outputs, _ = trees
-    X, set_of, slot_of, _, draws, missing, sums, every_draw = block
+    X, set_of, slot_of, _, draws, missing, sums, every_draw, active = block
     (_, n_sets, n_outputs, lanes), n_slots = sums.shape, draws.shape[1]
     masks, walking, staying, own = scratch[0], scratch[1], scratch[2], scratch[3]
     flat_draws, flat_missing = draws.reshape(-1), missing.reshape(-1)
     staying[: len(X) * n_sets] = every_draw
+    n_own = n_walking = uint64(0)
     for row in range(len(X)):
-        own[row] = uint64(row) << _ROW_SHIFT | uint64(roots[tree])
-    n_own, n_walking = uint64(len(X)), uint64(0)
+        own[n_own] = uint64(row) << _ROW_SHIFT | uint64(roots[tree])
+        n_own += uint64(active.shape[1] == 0 or active[row, tree])
     while n_own:
         n_before, n_own = n_own, uint64(0)
         for i in range(n_before):
@@ -143,7 +145,7 @@ def _take_leaves(nodes: Array, stopped: Array, arrived: Array) -> uint64:
 def _detours(trees: Trees, tree: int, block: _Block, scratch: Array, n_walking: uint64) -> None:
     """Walk the detours, and those that leave them, to their leaves."""
     nodes, _, left_levels, values, outputs, _ = trees
-    X, _, slot_of, stops, draws, missing, sums, _ = block
+    X, _, slot_of, stops, draws, missing, sums, _, _ = block
     (_, n_sets, n_outputs, lanes), n_slots = sums.shape, draws.shape[1]
     masks, walking, stopped, arrived = scratch[0], scratch[1], scratch[2], scratch[3]
     flat_draws, flat_missing = draws.reshape(-1), missing.reshape(-1)
@@ -185,18 +187,24 @@ def _add_trees(
     trees: Trees, first: int, last: int, block: _Block, step: int, scratch: Array
 ) -> None:
     """Add a range of trees to a block's sums, `step` rows at a time."""
-    X, set_of, slot_of, stops, draws, missing, sums, every_draw = block
+    X, set_of, slot_of, stops, draws, missing, sums, every_draw, active = block
     for tree in range(first, last):
         for start in range(0, len(X), step):
             rows = slice(start, start + step)
             part = _Block(
-                X[rows], set_of, slot_of, stops, draws[rows], missing[rows], sums[rows], every_draw
-            )
+                X[rows], set_of, slot_of, stops, draws[rows], missing[rows], sums[rows], every_draw,
+                active[rows],
+            )  # fmt: skip
             _detours(trees, tree, part, scratch, _own_paths(trees, tree, part, scratch))
 
 
 def replace(
-    trees: Trees, X: Array, columns: Sequence[Array], pools: Sequence[Array], index: Sequence[Array]
+    trees: Trees,
+    X: Array,
+    columns: Sequence[Array],
+    pools: Sequence[Array],
+    index: Sequence[Array],
+    active: Array | None = None,
 ) -> Array:
     """Return the raw outputs by set, output, draw and row.
 
@@ -212,6 +220,8 @@ def replace(
         Each set's candidate values.
     index : list of ndarray of shape (n_draws, n_rows)
         Each set's choice of candidates.
+    active : ndarray of shape (n_rows, n_trees), optional
+        The trees that count for each row; by default all.
     """
     n_sets, (n_draws, n_rows), n_trees = len(index), index[0].shape, len(trees.roots)
     lanes, slot_columns = -(-n_draws // LANES) * LANES, np.concatenate(columns)
@@ -238,6 +248,7 @@ def replace(
         np.zeros((size, len(sizes)), dtype=uint64),
         aligned((size, n_sets, len(trees.base), lanes), trees.base.dtype),
         uint64(2**n_draws - 1),
+        np.zeros((n_rows, 0), dtype=bool) if active is None else active,
     )
     scratch = np.empty((4, step * n_sets * n_draws + 2), dtype=uint64)
     raw = np.empty((n_sets, len(trees.base), n_draws, n_rows), dtype=trees.base.dtype)
@@ -245,7 +256,7 @@ def replace(
     for start in range(0, n_rows, size):
         rows = slice(start, start + size)
         chosen = np.array([each[:, rows] for each in index], dtype=np.intp)
-        block = whole._replace(X=whole.X[: chosen.shape[2]])
+        block = whole._replace(X=whole.X[: chosen.shape[2]], active=whole.active[rows])
         block.X[:, 1:], block.sums[:] = X[rows], trees.base[:, None]
         _load_draws(flat, np.cumsum(sizes) - sizes, slot_sets, chosen, block)
         for first in range(0, n_trees, per_call):
@@ -254,8 +265,8 @@ def replace(
     return raw
 
 
-def predict(trees: Trees, X: Array) -> Array:
+def predict(trees: Trees, X: Array, active: Array | None = None) -> Array:
     """Return the raw outputs of the rows as they are, by output and row."""
     nothing = np.zeros(0, dtype=np.intp)
     index = [np.zeros((1, len(X)), dtype=np.intp)]
-    return np.asarray(replace(trees, X, [nothing], [np.zeros((0, 1))], index)[0, :, 0])
+    return np.asarray(replace(trees, X, [nothing], [np.zeros((0, 1))], index, active)[0, :, 0])

@@ -78,6 +78,8 @@ class FeatureImportanceMethod(Described):
     refits: ClassVar[bool] = False
     #: Whether it averages predictions, which for classes must be probabilities.
     averages_predictions: ClassVar[bool] = False
+    #: Whether it only replaces values in its model's test rows, which `"oob"` needs.
+    takes_out_of_bag: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -99,7 +101,9 @@ class FeatureImportanceMethod(Described):
         self.task, self.learner = copy_of_task(task), as_learner(learner)
         self._choose_features(features, groups)
         self._choose_measures(measure, self._prepare_learner())
-        self.resampling = choose_splits(self.task, self.learner, resampling, self._seed())
+        self.resampling = choose_splits(
+            self.task, self.learner, resampling, self._seed(), self.takes_out_of_bag
+        )
         self._computed: tuple[Result, ResampleResult] | None = None
 
     def _prepare_learner(self) -> Truth:
@@ -177,7 +181,9 @@ class FeatureImportanceMethod(Described):
             task=task,
             learner=self.learner.with_threads(threads_per_worker(self.n_jobs)),
             measures=[measure.clone() for measure in self.measures],
-            resampling=self.resampling.for_task(task, seed, not self.learner.is_trained),
+            resampling=self.resampling.for_task(
+                task, seed, not self.learner.is_trained, self.takes_out_of_bag
+            ),
             seed=seed,
             n_test_rows=self._count_test_rows(),
             recorders=tuple(dict.fromkeys(needed)),

@@ -35,7 +35,8 @@ class PerturbationImportance(ComparisonMethod):
     Parameters
     ----------
     task, learner, measure, resampling, features, groups, n_jobs, random_state
-        See `FeatureImportanceMethod`. The columns of a group are drawn jointly.
+        See `FeatureImportanceMethod`. The columns of a group are drawn jointly. With a forest,
+        ``resampling="oob"`` trains on all rows and predicts each by the trees that lack it.
     sampler : FeatureSampler, optional
         The source of the draws; by default permutations.
     relation : {"difference", "ratio"}
@@ -58,6 +59,7 @@ class PerturbationImportance(ComparisonMethod):
     """
 
     family = "perturbation"
+    takes_out_of_bag = True
     _label: ClassVar[str] = "Perturbation importance"
     _sampler_kinds: ClassVar[tuple[type[FeatureSampler], ...]] = (FeatureSampler,)
 

@@ -75,7 +75,8 @@ class SAGE(ShapleyMethod):
     early_stopping : bool
         Treat the budget as a limit, and stop once the largest standard error is below
         `se_threshold` times the range of the values. Only the first iteration and the first
-        measure decide; the other iterations get the budget that it used.
+        measure decide; the other iterations get the budget that it used. An error of 0 counts
+        only after 20 independent draws.
     se_threshold : float
         See `early_stopping`.
     min_permutations, check_interval : int
@@ -119,6 +120,10 @@ class SAGE(ShapleyMethod):
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
+        if isinstance(estimator, int):
+            raise InputError(
+                f"Argument 6 is `estimator`, not the budget. Pass n_permutations={estimator}."
+            )
         param_set = ParamSet(
             _PARAMS, estimator=check_choice("estimator", estimator, _ESTIMATORS),
             n_permutations=n_permutations, n_coalitions=n_coalitions, max_features=max_features,
@@ -286,6 +291,17 @@ class SAGE(ShapleyMethod):
         if self._computed is None:
             return budget_table(*self._choose_estimator(self._values()))
         return self.result.budget
+
+    @property
+    def n_permutations(self) -> int | None:
+        """The budget of the permutation estimator; None for the others."""
+        return cast(int | None, self.param_set.values.get("n_permutations"))
+
+    @property
+    def n_permutations_used(self) -> int | None:
+        """How many orderings the last `compute` evaluated; None for the other estimators."""
+        budget = self.result.budget.iloc[0]
+        return int(budget["used"]) if budget["estimator"] == "permutation" else None
 
     @property
     def convergence_history(self) -> pd.DataFrame | None:

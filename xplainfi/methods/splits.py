@@ -14,16 +14,22 @@ from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.engine.fold import Setup
 from xplainfi.inference.evidence import Splits
+from xplainfi.methods.out_of_bag import prepare_forest
 
 
-def choose_splits(task: Task, learner: Learner, resampling: Any, seed: int) -> Resampling:
+def choose_splits(
+    task: Task, learner: Learner, resampling: Any, seed: int, takes_out_of_bag: bool
+) -> Resampling:
     """Return the instantiated resampling that a method runs on."""
-    if not learner.is_trained:
-        return as_resampling("holdout" if resampling is None else resampling).for_task(task, seed)
+    given = as_resampling("holdout" if resampling is None else resampling)
+    if given.out_of_bag or not learner.is_trained:
+        splits = given.for_task(task, seed, out_of_bag=takes_out_of_bag)
+        if given.out_of_bag:
+            prepare_forest(task, learner)
+        return splits
     seen = _seen_rows(task, learner)
     if resampling is None:
         return _unseen_rows(task, learner, seen)
-    given = as_resampling(resampling)
     if (given.iters or 1) == 1:
         splits = given.for_task(task, seed, training=False)
     if (given.iters or len(splits)) > 1:
@@ -57,7 +63,7 @@ def describe_splits(setup: Setup, test_sets: list[Array]) -> Splits:
         are_folds=bool(np.ptp(times[times > 0]) == 0),
         repeats_test_rows=bool(times.max() > 1),
         tests_seen_rows=resampling.tests_on_training_rows
-        or _was_trained_on(task, setup.learner, test_sets[0]),
+        or (not resampling.out_of_bag and _was_trained_on(task, setup.learner, test_sets[0])),
         groups=task.role_codes("group", np.arange(len(task.backend))),
     )
 

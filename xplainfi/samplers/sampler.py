@@ -50,9 +50,9 @@ class FeatureSampler(Parameterised, Described):
     label: ClassVar[str] = "Feature sampler"
     params: ClassVar[Mapping[str, Param]] = {}
     #: The column types that the sampler can draw and condition on.
-    feature_types: ClassVar[frozenset[str]] = ENCODABLE | {"other"}
+    feature_types: frozenset[str] = ENCODABLE | {"other"}
     #: Whether the draws depend on rows other than those they are for.
-    learns: ClassVar[bool] = True
+    learns: bool = True
 
     def __init__(self, task: Task, *, random_state: RandomState = None, **values: Any) -> None:
         self.task = copy_of_task(task)

@@ -58,16 +58,33 @@ def stopping_split(fit: Fit, patience: int | None, share: float | None) -> tuple
     return slice(None), None
 
 
-def xgboost(fit: Fit, validate: float | None, **values: Any) -> Any:
+def _is_one_positive(fit: Fit, values: dict[str, Any]) -> bool:
+    """Say whether the code 1 is the positive class, or no setting depends on that."""
+    truth, labels = fit.data.task.ground_truth(fit.data.rows[:1]), fit.data.labels
+    if labels is None or truth.classes is None or values["scale_pos_weight"] is None:
+        return True
+    if truth.n_classes != 2 or not truth.positive_chosen:
+        raise InputError(
+            "`scale_pos_weight` needs two classes and a positive one. Pass `positive=` to "
+            'as_task_classif, or give the task a column with the role "weights_learner".'
+        )
+    return bool(labels[1] == truth.classes[0])
+
+
+def xgboost(fit: Fit, validate: float | None, verbose: int, **values: Any) -> Any:
     """Fit XGBoost."""
     library, X, y = _library("xgboost"), fit.X, fit.data.codes
+    if reverses := not _is_one_positive(fit, values):
+        y = 1 - y
     kind = library.XGBClassifier if fit.classifies else library.XGBRegressor
     train, aside = stopping_split(fit, values["early_stopping_rounds"], validate)
-    stopping: dict[str, Any] = {"verbose": False}
+    stopping: dict[str, Any] = {"verbose": verbose > 0}
     if aside is not None:
         stopping["eval_set"] = [(X[aside], y[aside])]
         stopping["sample_weight_eval_set"] = [fit.weights(aside)]
     estimator = kind(**_settings(fit, values, _XGBOOST_NAMES))
+    if reverses:
+        estimator.label_order_ = [1, 0]
     return estimator.fit(X[train], y[train], sample_weight=fit.weights(train), **stopping)
 
 

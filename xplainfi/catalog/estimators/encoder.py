@@ -35,6 +35,8 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
     ----------
     sources_ : ndarray
         The input column behind each output column.
+    heights_ : ndarray
+        The value of each input column's indicators where they are set; 1 unless a learner sets it.
     """
 
     def __init__(self, factors: str = "codes", scale: bool = False) -> None:
@@ -53,9 +55,13 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
                 self.codecs_[j] = evolve(codec, levels=codec.dtype.categories)
         self.moments_: dict[int, Standardiser] = {}
         for j, (name, codec) in enumerate(zip(X.columns, self.codecs_, strict=True)):
-            if self.scale and codec.levels is None:
-                self.moments_[j] = Standardiser.of(table.codes(name, codec), ddof=1)
+            # Days since 1970 lose their seconds in single precision, and saturate a network.
+            is_time = codec.type == "date" and self.factors not in _ONE_COLUMN
+            if is_time or (self.scale and codec.levels is None):
+                known = table.codes(name, codec)[~np.isnan(table.codes(name, codec))]
+                self.moments_[j] = Standardiser.of(known if len(known) else np.zeros(1), ddof=1)
         widths = [max(1, len(self._indicated(codec))) for codec in self.codecs_]
+        self.heights_ = np.ones(len(widths))
         self.sources_ = np.repeat(np.arange(len(widths)), widths)
         return self
 
@@ -96,7 +102,7 @@ class FrameEncoder(BaseEstimator):  # type: ignore[misc]
         if not (indicated := self._indicated(codec)):
             return np.zeros((1, len(codes)))
         compare = np.greater_equal if self._steps(codec) else np.equal
-        block: Array = compare(codes, np.array(indicated)[:, None]).astype(float)
+        block: Array = compare(codes, np.array(indicated)[:, None]) * self.heights_[j]
         block[:, np.asarray(pd.isna(values))] = np.nan
         return block
 

@@ -58,7 +58,9 @@ def ranger(
     fraction = sample_fraction or (1.0 if replace else 0.632)
     sampling = Sampling(units, fraction, replace, fit.weights())
     classes, y = fit.in_task_order()
-    target = Target.of(y, 0 if classes is None else len(classes), votes=fit.classifies and not fit.prob)
+    target = Target.of(
+        y, 0 if classes is None else len(classes), votes=fit.classifies and not fit.prob
+    )
 
     X, nominal, respect = fit.X, fit.encoder.nominal_, respect_unordered_factors
     if respect in ("order", True):
@@ -66,7 +68,9 @@ def ranger(
         for j in nominal:
             X[:, j] = fit.encoder.reorder(j, _level_scores(X[:, j], target), X[:, j])
     partitions = respect == "partition" or (respect is None and splitrule == "extratrees")
-    nominal = [j for j in nominal if partitions and fit.encoder.codecs_[j].n_levels <= _MOST_PARTITIONED]
+    nominal = [
+        j for j in nominal if partitions and fit.encoder.codecs_[j].n_levels <= _MOST_PARTITIONED
+    ]
 
     grow = partial(
         grow_forest, target=target, limits=limits, sampling=sampling, n_trees=num_trees, seed=seed,
@@ -82,14 +86,17 @@ def ranger(
         gains = grow(Columns.of(np.hstack([X, copies]), nominal + [p + j for j in nominal])).gains
         scores = gains[:p] - gains[p:]
     elif importance == "permutation":
-        scores = _mean_rise(shuffled_losses(forest, X, target.y, seed), scale_permutation_importance)
+        scores = _mean_rise(
+            shuffled_losses(forest, X, target.y, seed), scale_permutation_importance
+        )
+    size = len(forest.trees.nodes) / num_trees
     return TreeModel.of(
         forest.trees,
         classes,
         gains_=forest.gains,
         importance_=scores,
         bags_=forest.bags,
-        description_=f"{num_trees} trees of {len(forest.trees.nodes) / num_trees:.1f} nodes on average",
+        description_=f"{num_trees} trees of {size:.1f} nodes on average",
     )
 
 

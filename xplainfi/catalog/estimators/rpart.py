@@ -32,7 +32,8 @@ def rpart(
     minsplit = minsplit or (3 * minbucket if minbucket else 20)
     limits = Limits(0, minsplit, maxdepth, minbucket or max(1, round(minsplit / 3)))
     empty = np.isnan(fit.X).all(axis=1)
-    used = ~empty | empty.all() if fit.data.weights is None else fit.data.weights > 0
+    weights = fit.data.weights
+    used = np.asarray(~empty | empty.all() if weights is None else weights > 0)
     if not used.any():
         raise InputError("No training row has a weight above 0.")
     classes, y = fit.in_task_order()
@@ -90,5 +91,7 @@ class _Listing:
                 cut = str(pd.Series(codec.decode(np.array([rule.threshold]))).iloc[0])
             return f"{name} {'<' if side == LEFT else '>='} {cut}"
         codes = np.arange(codec.n_levels)
-        sides = np.where(codes <= rule.threshold, LEFT, RIGHT) if rule.levels is None else rule.levels
+        sides = (
+            np.where(codes <= rule.threshold, LEFT, RIGHT) if rule.levels is None else rule.levels
+        )
         return f"{name} in {', '.join(map(str, codec.levels[sides[codes] == side]))}"

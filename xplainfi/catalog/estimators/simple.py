@@ -42,12 +42,28 @@ def kknn(fit: Fit, k: int, distance: float, kernel: str) -> Any:
     """Fit nearest neighbours; the "optimal" kernel has Samworth's (2012) weights by rank."""
     from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
-    d, k = fit.X.shape[1], min(k, len(fit.X))
+    X, d, k = _weigh_factors(fit, distance), len(fit.data.features), min(k, len(fit.X))
     steps = np.diff(np.arange(k + 1) ** (1 + 2 / d))
     optimal = partial(_by_rank, (1 + d / 2 - d / (2 * k ** (2 / d)) * steps) / k)
     kind = KNeighborsClassifier if fit.classifies else KNeighborsRegressor
     estimator = kind(k, weights=optimal if kernel == "optimal" else "uniform", p=distance)
-    return estimator.fit(fit.X, fit.data.y)
+    return estimator.fit(X, fit.data.y)
+
+
+def _weigh_factors(fit: Fit, distance: float) -> Array:
+    """Let a factor count as much as one number in the distance, and return the new matrix.
+
+    Its m columns have the weight 1 / m each, and are scaled by the root of their mean variance.
+    """
+    encoder, X = fit.encoder, fit.X.copy()
+    for j, codec in enumerate(encoder.codecs_):
+        if codec.levels is None:
+            continue
+        own = encoder.sources_ == j
+        spread = np.sqrt(np.mean(Standardiser.of(X[:, own], ddof=1).sd ** 2))
+        encoder.heights_[j] = own.sum() ** (-1 / distance) / ((encoder.scale and spread) or 1)
+        X[:, own] *= encoder.heights_[j]
+    return X
 
 
 def svm(

@@ -36,7 +36,9 @@ class TreeModel(BaseEstimator):  # type: ignore[misc]
         model = TreeModelRegressor() if classes is None else TreeModelClassifier()
         link = "identity" if classes is None else "shares"
         attributes |= {"ensemble_": Ensemble(trees, link, len(trees.roots)), "classes_": classes}
-        vars(model).update({name: v for name, v in attributes.items() if v is not None})
+        for name, value in attributes.items():
+            if value is not None:
+                setattr(model, name, value)
         return model
 
     def fit(self, X: Any, y: Any) -> Self:

@@ -43,7 +43,9 @@ class Sampling:
         available = n if weights is None else np.count_nonzero(weights)
         size = max(1, int(available * self.fraction))
         if self.replace:
-            drawn = rng.choice(n, (n_trees, size), p=None if weights is None else weights / weights.sum())
+            drawn = rng.choice(
+                n, (n_trees, size), p=None if weights is None else weights / weights.sum()
+            )
         else:  # The first to arrive, if each comes at the rate of its weight.
             with np.errstate(divide="ignore"):
                 times = rng.exponential(size=(n_trees, n)) / (1 if weights is None else weights)
@@ -87,7 +89,8 @@ def grow_forest(
     def batch(first: int) -> tuple[Grown, Array]:
         rng = stream(seed, "trees", first)
         counts = sampling.draw(min(step, n_trees - first), rng)
-        return grow(columns, target, counts, limits, draw_seed(rng)), np.packbits(counts > 0, axis=1)
+        bags = np.packbits(counts > 0, axis=1)
+        return grow(columns, target, counts, limits, draw_seed(rng)), bags
 
     threads = Parallel(n_threads, backend="threading")
     grown, bags = zip(*threads(map(delayed(batch), range(0, n_trees, step))), strict=True)

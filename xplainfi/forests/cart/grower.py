@@ -107,10 +107,10 @@ def _find_split(
     """Draw a node's candidate columns, and let each try to improve the rule."""
     terms, histogram, search, order, _, total, sums, _, _ = room
     n_sums, sums[0] = int(len(terms.entry) == 0), SUM
-    for k in range(SUM, len(total) - (terms.count != WEIGHT) if len(terms.entry) else SUM):
+    for k in range(SUM, len(total) - (terms.count_at != WEIGHT) if len(terms.entry) else SUM):
         sums[n_sums] = k
         n_sums += total[k] > 0
-    node, bins = Node(total, sums[:n_sums], terms.count), histogram.bins
+    node, bins = Node(total, sums[:n_sums], terms.count_at), histogram.bins
     for c in range(limits.n_candidates):
         other = uint64(c + int(uniform(search.counter) * (len(order) - c)))
         order[c], order[other] = order[other], order[c]
@@ -118,7 +118,7 @@ def _find_split(
         j = order[c]
         ranks = histogram.ranks[: tally(columns, j, rows, terms, histogram)]
         improve(rule, sides, columns, j, bins, ranks, node, sets_missing_aside, limits, search)
-        clear(bins, ranks, node.sums, node.count)
+        clear(bins, ranks, node.sums, node.count_at)
 
 
 @merged
@@ -155,7 +155,7 @@ def _grow(
                 mean, spread = 0.0, float(total[WEIGHT] - heaviest)
             else:
                 mean, spread = sum_numbers(rows, y, terms, total, values[at])
-            splittable = spread > 1e-280 and total[terms.count] >= limits.least_to_split
+            splittable = spread > 1e-280 and total[terms.count_at] >= limits.least_to_split
             if single is not None:
                 risk = spread if target.n_classes else 0.0
                 for i in range(0 if target.n_classes else len(rows)):

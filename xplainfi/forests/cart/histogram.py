@@ -74,14 +74,14 @@ class Terms(NamedTuple):
         To `WEIGHT` and to `SUM`.
     entry : ndarray of shape (n_rows,) or (0,)
         With more than two classes, the entry of the row's class, which gets its weight.
-    count : int
+    count_at : int
         The entry that has the number of rows; `WEIGHT` if that is the same.
     """
 
     weights: Array
     amounts: Array
     entry: Array
-    count: int
+    count_at: int
 
 
 class Histogram(NamedTuple):
@@ -119,8 +119,8 @@ def add_row(bins: Array, at: uint64, row: int, terms: Terms) -> None:
         bins[at, terms.entry[row]] += weight
     else:
         bins[at, SUM] += terms.amounts[row]
-    if terms.count != WEIGHT:
-        bins[at, uint64(terms.count)] += 1
+    if terms.count_at != WEIGHT:
+        bins[at, uint64(terms.count_at)] += 1
 
 
 @merged
@@ -155,11 +155,11 @@ def tally(columns: Columns, j: int, rows: Array, terms: Terms, histogram: Histog
 
 
 @merged
-def clear(bins: Array, ranks: Array, sums: Array, count: int) -> None:
-    """Set some bins to 0; `sums` lists the entries in use besides `WEIGHT` and `count`."""
+def clear(bins: Array, ranks: Array, sums: Array, count_at: int) -> None:
+    """Set some bins to 0; `sums` lists the entries in use besides `WEIGHT` and `count_at`."""
     first = sums[0]
     for i in range(len(ranks)):
         rank = ranks[i]
-        bins[rank, WEIGHT] = bins[rank, first] = bins[rank, uint64(count)] = 0
+        bins[rank, WEIGHT] = bins[rank, first] = bins[rank, uint64(count_at)] = 0
         for k in range(1, len(sums)):
             bins[rank, sums[k]] = 0

@@ -125,7 +125,9 @@ def _prune(nodes: Array, risks: Array, cp: float) -> Array:
     for at in np.flatnonzero(nodes["rule"])[::-1]:
         children = nodes["children"][at].tolist()
         saving, count = risks[at] - risks[children[0]] - risks[children[1]], 1
-        branches = sorted((c for c in children if n_splits[c]), key=lambda c: saved[c] / n_splits[c])
+        branches = sorted(
+            (c for c in children if n_splits[c]), key=lambda c: saved[c] / n_splits[c]
+        )
         saving += sum(saved[child] for child in branches)
         count += sum(n_splits[child] for child in branches)
         for child in branches:

@@ -23,12 +23,11 @@ def _add_changes(
     trees: Trees, tree: int, X: Array, y: Array, counter: Array, room: Array, changes: Array
 ) -> None:
     """Sum how each column's shuffling changes the loss; `room` is -1, by column and row."""
-    nodes, forks, donors = trees.nodes, room[:-2], room[-2]
-    own_leaves = room[-1]
+    nodes, forks, donors, own_leaves = trees.nodes, room[:-2], room[-2], room[-1]
     for row in range(len(X)):
         at = np.intp(trees.roots[tree])
         while nodes[at]["rule"]:
-            j = np.intp(column_of(nodes[at])) - 1
+            j = int(np.intp(column_of(nodes[at]))) - 1
             forks[j, row] = at if forks[j, row] < 0 else forks[j, row]
             at = nodes[at]["children"][int(goes_left(nodes[at], trees.left_levels, X[row, j]))]
         own_leaves[row] = at

@@ -95,13 +95,13 @@ class Node(NamedTuple):
         The bin of all its rows.
     sums : ndarray
         The entries of the classes that it has; for a number or two classes, just `SUM`.
-    count : int
+    count_at : int
         As in `Terms`.
     """
 
     total: Array
     sums: Array
-    count: int
+    count_at: int
 
 
 class Search(NamedTuple):
@@ -128,10 +128,10 @@ def _fewest_bins(
     bins: Array, ranks: Array, step: int, with_missing: bool, node: Node, limits: Limits
 ) -> int:
     """Count the bins that a side needs, from the first (`step` 1) or from the last (-1)."""
-    count, first = bins[MISSING, node.count] * with_missing, bins[MISSING, SUM] * with_missing
+    count, first = bins[MISSING, node.count_at] * with_missing, bins[MISSING, SUM] * with_missing
     for n_bins in range(1, len(ranks)):
         rank = ranks[n_bins - 1 if step > 0 else len(ranks) - n_bins]
-        count, first = count + bins[rank, node.count], first + bins[rank, SUM]
+        count, first = count + bins[rank, node.count_at], first + bins[rank, SUM]
         if count >= limits.least_in_child and max(first, 0) >= limits.least_of_first:
             return n_bins
     return len(ranks)
@@ -171,13 +171,13 @@ def _scan(
 
 @merged
 def _sort_levels(ranks: Array, keys: Array) -> None:
-    """Sort ranks by their keys, with Shell's method."""
+    """Sort ranks by their keys and then by themselves, with Shell's method."""
     gap = len(ranks)
     while gap > 1:
         gap = (gap + 1) // 3
         for end in range(gap, len(ranks)):
             i = end
-            while i >= gap and keys[i] < keys[i - gap]:
+            while i >= gap and (keys[i], ranks[i]) < (keys[i - gap], ranks[i - gap]):
                 j = i - gap
                 keys[i], keys[j], ranks[i], ranks[j] = keys[j], keys[i], ranks[j], ranks[i]
                 i = j
@@ -232,7 +232,8 @@ def _arrange_levels(
             keys[i] = -(chosen >> i & 1)
     else:
         for i in range(n):
-            keys[i] = bins[ranks[i], node.sums[attempt]] / bins[ranks[i], WEIGHT]
+            # In single precision, so that means that are equal but for rounding tie.
+            keys[i] = np.float32(bins[ranks[i], node.sums[attempt]] / bins[ranks[i], WEIGHT])
     _sort_levels(ranks, keys)
     return first, end
 
@@ -263,7 +264,7 @@ def improve(
     if has_missing and sets_missing_aside:
         for k in range(len(node.total)):
             search.present[k] = node.total[k] - bins[MISSING, k]
-        node = Node(search.present, node.sums, node.count)
+        node = Node(search.present, node.sums, node.count_at)
     n_orders = len(node.sums) if nominal and len(ranks) > MOST_ENUMERATED else 1
     for attempt in range(limits.n_random_cuts or n_orders):
         first, end, drawn = 0, len(ranks) - 1, np.nan

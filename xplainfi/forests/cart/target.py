@@ -71,7 +71,7 @@ def sum_numbers(
         row = rows[i]
         weight, weighted = weight + terms.weights[row], weighted + terms.weights[row] * y[row]
         low, high = (y[row] if y[row] < low else low), (y[row] if y[row] > high else high)
-    total[uint64(terms.count)] = len(rows)
+    total[uint64(terms.count_at)] = len(rows)
     total[WEIGHT], value[0] = weight, weighted / weight if low < high else low
     return value[0], high - low
 
@@ -90,7 +90,7 @@ def round_numbers(
         terms.amounts[row] = amount = int(terms.weights[row] * (y[row] - mean) / unit)
         summed += amount
     total[SUM] = summed
-    return unit
+    return float(unit)
 
 
 @merged
@@ -104,7 +104,7 @@ def sum_classes(rows: Array, terms: Terms, total: Array, shares: Array) -> int:
         weight, first = weight + terms.weights[row], first + terms.amounts[row]
         if len(terms.entry):
             total[terms.entry[row]] += terms.weights[row]
-    total[uint64(terms.count)] = len(rows)
+    total[uint64(terms.count_at)] = len(rows)
     total[WEIGHT], total[SUM], most = weight, first, 0
     for k in range(len(shares)):
         own = weight - first if len(shares) == 2 and k == 1 else total[SUM + k]

@@ -12,6 +12,9 @@ from xplainfi.inference.shapley.estimator import Checkpoint, Estimator, RunningM
 
 #: The standard error is not trusted before so many distinct draws, if there are that many.
 _FEWEST_DISTINCT = 3
+#: Draws can agree by chance. A standard error that is no more than rounding, against the values,
+#: is trusted only after so many draws, or once every possible one has come up.
+_ROUNDING, _FEWEST_AGREEING = 1e-5, 20
 
 
 @frozen
@@ -75,5 +78,7 @@ class Permutation(Estimator):
             if used >= budget or intervals_passed > (used - len(orderings)) // self.check_interval:
                 possible = factorial(min(orderings.shape[1], 5)) // len(orderings)
                 varied = len(seen) >= min(_FEWEST_DISTINCT, max(1, possible))
-                may_stop = used >= self.min_permutations and (varied or not running.mean.any())
+                if not running.se[:, 0].max() > _ROUNDING * np.abs(running.mean[:, 0]).max():
+                    varied = len(seen) >= possible or running.count >= _FEWEST_AGREEING
+                may_stop = used >= self.min_permutations and varied
                 yield Checkpoint(used, running.mean, running.se, may_stop)

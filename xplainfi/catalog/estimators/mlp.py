@@ -1,33 +1,14 @@
-"""nnet and mlp, from scikit-learn's networks."""
+"""mlp, from scikit-learn's networks."""
 
-import warnings
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from xplainfi.catalog.estimators.boosting import stopping_split
 from xplainfi.catalog.estimators.fit import Fit
-
-
-def nnet(fit: Fit, size: int, maxit: int, decay: float, trace: bool) -> Any:
-    """Fit one hidden layer of logistic neurons."""
-    network = (MLPClassifier if fit.classifies else MLPRegressor)(
-        hidden_layer_sizes=(size,),
-        activation="logistic",
-        solver="lbfgs",
-        # scikit-learn halves the penalty and the squared error, but not the log loss.
-        alpha=2 * decay if fit.classifies else decay,
-        max_iter=maxit,
-        verbose=trace,
-        random_state=fit.data.seed,
-    )
-    # Ending at `maxit` is how nnet normally ends.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return network.fit(fit.X, fit.data.y, sample_weight=fit.weights())
 
 
 def mlp(
