@@ -117,7 +117,9 @@ add_learner(
         },
         "positions",
         _ROBUST,
-        "As in R, `xval` does not affect the tree.",
+        "As in R, `xval` does not affect the tree. Of splits that tie exactly, the first wins; in "
+        "R, rounding decides. With more than two classes, a factor of over 20 levels is cut along "
+        "each class's share, not in every way. Rows of weight 0 are left out.",
     ),
 )
 add_learner(
@@ -145,7 +147,11 @@ add_learner(
         },
         "positions",
         (*_ROBUST, "oob_error"),
-        "A tied vote of the trees goes to the first class, not a random one.",
+        "A tied vote of the trees goes to the first class, not a random one. In regression, "
+        "missing values go to the side that fits better, which ranger 0.18.0 does not always find. "
+        '`"impurity_corrected"` grows a second forest, so predictions stay as they are. '
+        '`"partition"` splits a factor of over 53 levels in its own order. `sample_groups` draws '
+        "whole row groups.",
     ),
 )
 add_learner(

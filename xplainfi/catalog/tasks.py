@@ -48,6 +48,6 @@ _TASKS: list[tuple[Any, ...]] = [
 for _row in _TASKS:
     mlr_tasks.add(_row[0], partial(_load, *_row))
 mlr_tasks.left_out["pima"] = (
-    "The Pima diabetes data are not shipped: the institute that collected them has asked for their "
-    'withdrawal, and mlr3 has dropped them too. "breast_cancer" is a task of the same kind.'
+    "The Pima diabetes data are not shipped: they have been withdrawn at the request of the NIDDK, "
+    'and mlr3 has dropped them too. "breast_cancer" is a task of the same kind.'
 )

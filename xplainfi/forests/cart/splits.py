@@ -31,7 +31,7 @@ _TIE = 1 + 2**-24
 
 #: A split. Ranks up to `cut`, which are the values up to `threshold`, go to the side `low`, and a
 #: missing value to the side `missing`. For a nominal column, the row `levels` of a table says where
-#: each level goes.
+#: each level goes. `adjusted` is a surrogate's agreement beyond that of going with the majority.
 RULE = np.dtype(
     [
         ("gain", float),
