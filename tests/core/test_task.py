@@ -153,6 +153,6 @@ def test_built_in_tasks():
     assert set(tsk("breast_cancer").feature_types["type"]) == {"ordered"}
     assert tsk("california_housing").missings().sum() == 207
     assert not any(tsk(key).missings().any() for key in ("breast_cancer", "german_credit", "wine"))
-    with pytest.raises(InputError, match="withdrawal"):
+    with pytest.raises(InputError, match="withdrawn"):
         tsk("pima")
     assert tsk("bike_sharing").truth().mean() == pytest.approx(189.4631, abs=1e-4)
