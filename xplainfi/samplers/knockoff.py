@@ -172,6 +172,7 @@ class KnockoffGaussianSampler(KnockoffSampler):
     """
 
     label = "Gaussian knockoffs"
+    feature_types = NUMBERS
     params: ClassVar[Mapping[str, Param]] = {
         **KnockoffSampler.params,
         "method": choice("sdp", "equi"),
