@@ -1,4 +1,4 @@
-"""The same computations in other Python packages. Each returns one importance per feature."""
+"""The same computations in other Python packages. Each returns one value per feature."""
 
 from contextlib import redirect_stderr
 from io import StringIO
@@ -90,3 +90,20 @@ def fippy_values(
         else:
             result = getattr(explainer, method.lower())(*rows, n_repeats=n_repeats)
     return result.importance()["importance"][work.X.columns].to_numpy()
+
+
+def hidimstat_knockoffs(X: np.ndarray, y: np.ndarray, fdr: float, seed: int) -> np.ndarray:
+    """Mark the features that hidimstat's model-X knockoff filter selects."""
+    from hidimstat import ModelXKnockoff
+
+    knockoffs = ModelXKnockoff(random_state=seed)
+    knockoffs.fit_importance(X, y)
+    return np.asarray(knockoffs.fdr_selection(fdr), dtype=bool)
+
+
+def knockpy_filter(X: np.ndarray, y: np.ndarray, fdr: float, seed: int) -> np.ndarray:
+    """Mark the features that knockpy's filter selects."""
+    from knockpy import KnockoffFilter
+
+    np.random.seed(seed)  # noqa: NPY002  (it has no other way to be seeded)
+    return KnockoffFilter(ksampler="gaussian", fstat="lasso").forward(X, y, fdr=fdr) > 0

@@ -64,6 +64,7 @@ from xplainfi.inference.statistics.estimates import Estimates
 from xplainfi.methods.cfi import CFI, RFI
 from xplainfi.methods.comparison import ComparisonMethod
 from xplainfi.methods.conditional_sage import ConditionalSAGE
+from xplainfi.methods.correlated_groups import correlated_groups
 from xplainfi.methods.groups import check_groups
 from xplainfi.methods.marginal_sage import MarginalSAGE
 from xplainfi.methods.method import FeatureImportanceMethod
@@ -169,6 +170,7 @@ __all__ = [
     "check_groups",
     "check_sampler",
     "ci_methods",
+    "correlated_groups",
     "evaluators",
     "lrn",
     "lrns",

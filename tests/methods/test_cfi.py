@@ -166,17 +166,12 @@ def test_knockoffs_are_fresh_for_each_repeat_and_shared_by_the_features():
 def test_cpi_allows_for_the_samplers_own_variance(resampling, n, variance):
     # The importance is the test rows' mean square plus the donors', and a square has variance 2.
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(n, 2)), columns=["x", "z"])
-    cfi = CFI(
-        as_task_regr(frame, frame["x"].to_numpy()),
-        lambda X: X["x"],
-        None,
-        resampling,
-        "x",
-        n_repeats=300,
-    )
-    assert cfi.compute().importance(ci_method="cpi")["se"][0] == pytest.approx(
-        variance**0.5, rel=0.12
-    )
+    arguments = as_task_regr(frame, frame["x"].to_numpy()), lambda X: X["x"], None, resampling, "x"
+    rfi = RFI(*arguments, conditioning_set="z", n_repeats=300).compute()
+    assert rfi.importance(ci_method="cpi")["se"][0] == pytest.approx(variance**0.5, rel=0.12)
+    # The orthogonal terms are twice the test rows' squares, and the donors have no part in them.
+    cfi = CFI(*arguments, n_repeats=300).compute()
+    assert cfi.importance(ci_method="cpi")["se"][0] == pytest.approx((8 / 1000) ** 0.5, rel=0.12)
 
 
 def test_defaults_on_penguins():

@@ -145,12 +145,24 @@ def test_a_trained_learner_is_tested_on_the_rows_it_has_not_seen(task):
         PFI(sim_dgp_correlated(300), learner)
 
 
-def test_one_row_test_sets_need_reference_rows(task):
+@pytest.mark.parametrize("sampler", [None, MarginalReferenceSampler])
+def test_one_row_test_sets_draw_from_other_rows(task, sampler):
     small = task.filter(range(40))
-    with pytest.raises(InputError, match="'x1' is constant.*MarginalReferenceSampler"):
-        PFI(small, "regr.lm", resampling="loo")
-    pfi = PFI(small, "regr.lm", resampling="loo", sampler=MarginalReferenceSampler(small)).compute()
+    pfi = PFI(small, "regr.lm", resampling="loo", sampler=sampler and sampler(small)).compute()
     assert values(pfi)[0] == pytest.approx(8 * small.data()["x1"].var(), rel=0.2)
+
+
+def test_a_flag_that_is_constant_in_the_test_rows_is_drawn_from_the_task():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.normal(size=600), "flag": np.arange(600) < 60})
+    task, pairs = as_task_regr(X, X["x"] + 3 * X["flag"]), [(range(400), range(400, 600))]
+    found = values(PFI(task, "regr.lm", None, pairs, n_repeats=200, random_state=1).compute())
+    assert found[1] == pytest.approx(9 * 0.1, rel=0.05)
+    alone = PFI(task, "regr.lm", None, pairs, "x", n_repeats=200, random_state=1).compute()
+    assert found[0] == values(alone)[0]
+
+
+def test_a_constant_feature_has_no_importance():
     constant = as_task_regr(reference_frame("regr").assign(x4=1.0), "y")
     assert values(PFI(constant, "regr.lm").compute())[3] == 0
 

@@ -184,6 +184,7 @@ def test_columns_in_another_order_and_extra_ones(name):
     assert name in ("kernel", "ConditionalSAGE") or values(method)[-1] == 0
 
 
+@pytest.mark.filterwarnings("ignore:The sampler cannot condition on 'review'")
 @pytest.mark.parametrize("name", METHODS)
 def test_free_text_that_the_pipeline_encodes(name):
     rng = np.random.default_rng(0)
@@ -316,6 +317,7 @@ COLUMNS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The sampler cannot condition on 'identifier'")
 @pytest.mark.parametrize("name", METHODS)
 @settings(max_examples=15)
 @given(

@@ -248,7 +248,8 @@ def test_arf_draws_from_the_mixture_of_its_leaves():
             sd.astype(float),
         )
 
-    red = psi["cat"].query("level == 'red'")["prob"].to_numpy()
+    red = psi["cat"].query("level == 'red'").set_index("leaf")["prob"]
+    red = red.reindex(psi["forest"]["leaf"], fill_value=0).to_numpy()
     weights = psi["forest"]["coverage"] * leaves("noise").pdf(0.33)
     new = frame[:1].assign(colour="red", noise=0.33)
     drawn = sampler.sample_newdata("real", new, samples_per_row=40_000)["real"]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array, Column, Name
@@ -37,7 +37,7 @@ _TYPE_OF_CONTENT = {
     "datetime": "date",
     "date": "date",
 }
-_DAY = pd.Timedelta(days=1)
+_DAY, _NO_TIME = (pd.Timedelta(days=days).as_unit("s") for days in (1, 0))
 _EPOCH = pd.Timestamp(0).as_unit("s")
 
 
@@ -112,13 +112,18 @@ def join_columns(parts: Iterable[Column]) -> Column:
 class Codec:
     """Translates one column to floats and back.
 
-    Levels become their positions, dates become days since 1970, and what is missing or was not
-    seen becomes NaN. Levels that never occur get no code, so they cannot change a result.
+    Levels become their positions, times become the number of `step`s since `origin`, and what is
+    missing or was not seen becomes NaN. Levels that never occur get no code, so they cannot change
+    a result. By default, as in R, times are days since 1970.
     """
 
     type: str
     dtype: Any
     levels: pd.Index | None = None
+    origin: pd.Timedelta = _NO_TIME
+    step: pd.Timedelta = _DAY
+    #: Into how many parts a step is cut when times are decoded.
+    ticks: int = 86_400
 
     @classmethod
     def learn(cls, name: Name, values: Column) -> "Codec":
@@ -130,6 +135,18 @@ class Codec:
                 "Convert it, or leave it out with task.select(...)."
             )
         return cls(kind, values.dtype, observed_levels(values) if kind in LEVELLED else None)
+
+    @classmethod
+    def for_drawing(cls, name: Name, values: Column) -> "Codec":
+        """Make a codec under which times are whole numbers at their own resolution."""
+        codec = cls.learn(name, values)
+        if codec.type != "date" or not len(times := codec._since_1970(values).dropna()):
+            return codec
+        origin = times.sort_values()[len(times) // 2]
+        size = int(np.gcd.reduce((times - origin).to_numpy().view(np.int64))) or 1
+        return evolve(
+            codec, origin=origin, step=pd.Timedelta(np.timedelta64(size, times.unit)), ticks=1
+        )
 
     @property
     def n_levels(self) -> int:
@@ -147,10 +164,12 @@ class Codec:
             return level_codes(values, self.levels)
         if self.type != "date":
             return as_floats(values)
+        return as_floats((self._since_1970(values) - self.origin) / self.step)
+
+    def _since_1970(self, values: Column) -> pd.TimedeltaIndex:
         if self.dtype.kind == "m":
-            return as_floats(pd.to_timedelta(values) / _DAY)
-        times = pd.DatetimeIndex(pd.to_datetime(values, utc=True))
-        return as_floats((times.tz_localize(None) - _EPOCH) / _DAY)
+            return pd.TimedeltaIndex(pd.to_timedelta(values))
+        return pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None) - _EPOCH
 
     def decode(self, codes: Array) -> Column:
         """Return floats as a column of the original dtype, rounded where it needs that."""
@@ -169,8 +188,10 @@ class Codec:
             return codes.astype(self.dtype, copy=False)
         return pd.array(codes).astype(self.dtype)
 
-    def _decode_dates(self, days: Array) -> Column:
-        times = pd.Series(pd.to_timedelta(np.rint(days * 86_400), unit="s"))
+    def _decode_dates(self, codes: Array) -> Column:
+        ticks = np.rint(np.nan_to_num(codes) * self.ticks).astype(np.int64)
+        times = pd.Series(ticks * (self.step // self.ticks).to_timedelta64()) + self.origin
+        times = times.mask(np.isnan(codes))
         if self.dtype.kind != "m":
             times = times + _EPOCH
             if getattr(getattr(self.dtype, "pyarrow_dtype", self.dtype), "tz", None):

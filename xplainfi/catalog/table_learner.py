@@ -15,6 +15,7 @@ from xplainfi.catalog.estimators.fit import Fit
 from xplainfi.core.learner import Learner
 from xplainfi.core.model import Model
 from xplainfi.core.registry import mlr_learners
+from xplainfi.core.task import Task
 from xplainfi.core.training import TrainingSet
 
 
@@ -67,6 +68,12 @@ class TableLearner(Learner):
         self.recipe = recipe
         self.__doc__ = f"{recipe.label}. {recipe.differs}"
         self.configure(**values)
+
+    def check(self, task: Task) -> None:
+        """Raise an error unless the learner can be trained on a task."""
+        super().check(task)
+        if self.recipe.factors is not None:
+            task.backend.refuse_numbers_as_text(task.feature_names)
 
     def _fit(self, data: TrainingSet) -> Model:
         from sklearn.pipeline import Pipeline

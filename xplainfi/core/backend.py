@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from xplainfi.base.columns import column_type, column_values
+from xplainfi.base.errors import InputError
 from xplainfi.base.table import Table
+from xplainfi.base.text import numbers_as_text
 from xplainfi.base.types import Array, Column, Name
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -58,6 +60,7 @@ class Backend(Table):
         super().__init__(frame)
         self.index = frame.index if index is None else index
         self._types: dict[Name, str] = {}
+        self._sound: set[Name] = set()
         if origin is not None:
             self.fingerprint = origin.fingerprint
 
@@ -78,6 +81,14 @@ class Backend(Table):
         if name not in self._types:
             self._types[name] = "numeric" if self.all_float else column_type(self[name])
         return self._types[name]
+
+    def refuse_numbers_as_text(self, names: Iterable[Name]) -> None:
+        """Raise an error that shows the cell which has made text of a column of numbers."""
+        for name in () if self.all_float else names:
+            if name not in self._sound and self.type_of(name) in ("character", "other"):
+                if problem := numbers_as_text(name, self[name]):
+                    raise InputError(problem)
+                self._sound.add(name)
 
     @cached_property
     def missing_counts(self) -> dict[Name, int]:

@@ -161,6 +161,10 @@ class Output:
     def __or__(self, other: "Output") -> "Output":
         return Output(**self._arrays | other._arrays)
 
+    def repeats(self, other: "Output") -> bool:
+        """Say whether every repeat has the predictions of another output's one."""
+        return all((array == other[kind]).all() for kind, array in self._arrays.items())
+
     def mapped(self, function: Callable[[Array], Array]) -> "Output":
         """Apply a function to each kind."""
         mapped = Output.__new__(Output)  # This runs several times per feature, so it is kept lean.

@@ -51,11 +51,11 @@ class RowBlock:
         self.rows = np.arange(len(truth)) if rows is None else rows
         self.span = slice(start, start + len(self.rows))
         self.truth = truth if rows is None else truth.take(rows)
-        self._baseline = baseline if rows is None else baseline.part(rows=rows)
+        self.baseline = baseline if rows is None else baseline.part(rows=rows)
         self._losses: dict[str, Array] = {}
 
     def baseline_losses(self, measure: Measure) -> Array:
         """Return the measure's `linearised` values for the rows as they are, as one repeat."""
         if measure.id not in self._losses:
-            self._losses[measure.id] = measure.linearised(self.truth, self._baseline)
+            self._losses[measure.id] = measure.linearised(self.truth, self.baseline)
         return self._losses[measure.id]

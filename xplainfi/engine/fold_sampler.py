@@ -1,8 +1,9 @@
 """A sampler on one resampling iteration: fitted so that no test row helps to draw for itself."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from attrs import frozen
@@ -20,7 +21,10 @@ from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.evaluator import Evaluator
 from xplainfi.engine.fold import Fold
+from xplainfi.engine.plausible import Plausible
 from xplainfi.samplers.request import Request, SharedDraws
+from xplainfi.samplers.residual import ConditionalResidualSampler
+from xplainfi.samplers.residual.feature_model import FEWEST_ROWS
 from xplainfi.samplers.sampler import FeatureSampler
 
 _CROSS_FITTING_FOLDS = 5
@@ -41,6 +45,10 @@ def _learns_from_rows_of(sampler: FeatureSampler, task: Task) -> bool:
     names = [name for name in task.feature_names if name in own.position]
     theirs, ours = own.row_hashes(names, sampler.rows), task.backend.row_hashes(names, task.row_ids)
     return share_rows(theirs, ours) or share_rows(ours, theirs)
+
+
+def _has_training_rows(fold: Fold) -> bool:
+    return len(fold.train_rows) > 0 and not np.isin(fold.test_rows, fold.train_rows).any()
 
 
 class FoldSampler:
@@ -78,13 +86,14 @@ class FoldSampler:
         self._seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
         self._shared: tuple[range | None, list[SharedDraws]] = None, []
         refit = refit and sampler.learns and _learns_from_rows_of(sampler, task)
+        self.is_refitted = refit
         same_ids = sampler.learns and task.backend.has_rows_of(sampler.task.backend)
         self._row_ids = test if refit or same_ids else None
         self._folds = np.zeros(len(test), dtype=np.intp)
         if not refit:
             self._samplers = [sampler.seeded(derive_seed(fold.setup.seed, "sampler"))]
-        elif len(train := distinct(fold.train_rows)) and not np.isin(test, train).any():
-            self._samplers = [sampler.refitted(task, train, self._seed)]
+        elif _has_training_rows(fold):
+            self._samplers = [sampler.refitted(task, distinct(fold.train_rows), self._seed)]
         else:
             self._cross_fit(sampler, task, test)
 
@@ -99,6 +108,14 @@ class FoldSampler:
             sampler.refitted(task, distinct(test[self._folds != number]), self._seed + number)
             for number in range(self._folds.max() + 1)
         ]
+
+    def for_targets(self) -> "FoldSampler | None":
+        """Return one that gives `plausible_targets`: this one, if it learns from the right rows."""
+        fold, task = self._fold, self._fold.setup.task
+        if self.is_refitted:
+            return self
+        enough = _has_training_rows(fold) or task.units(fold.test_rows).max() >= 2
+        return FoldSampler(ConditionalResidualSampler(task), fold) if enough else None
 
     def for_block(self, block: RowBlock) -> tuple["FoldSampler", BlackBox | Evaluator]:
         """Return the sampler for a block of the test rows, and the evaluator of the same rows."""
@@ -133,23 +150,44 @@ class FoldSampler:
 
         A feature that is given keeps its values.
         """
-        if given is None:
-            drawn = set(features)
-            given = [name for name in self._fold.setup.task.feature_names if name not in drawn]
+        given = self._others(features) if given is None else given
         fixed = set(given)
         if not (features := [name for name in features if name not in fixed]):
             return Draws({}, np.zeros((len(repeats), len(self._table)), dtype=np.intp))
+        requests = self._requests(features, given, repeats, rng)
+        return self._merged(features, [sampler.draw(request) for sampler, request in requests])
+
+    def plausible_targets(self, features: list[Name], repeats: range) -> Plausible | None:
+        """Return the targets' distribution given all other features, unless rows are too few.
+
+        The sampler must be a `ConditionalResidualSampler`, and have been refitted.
+        """
+        if min(len(part.sampler.rows) for part in self._parts) < FEWEST_ROWS:
+            return None
+        requests = self._requests(features, self._others(features), repeats, self._fold.stream())
+        found = [cast(ConditionalResidualSampler, s).plausible_targets(r) for s, r in requests]
+        # A class that some part has not seen leaves it a point short.
+        most = max(len(values) for values, _ in found)
+        values = [np.pad(v, ((0, most - len(v)), (0, 0)), "edge") for v, _ in found]
+        weights = [np.pad(w, ((0, most - len(w)), (0, 0))) for _, w in found]
+        return Plausible(self._joined(values), self._joined(weights))
+
+    def _others(self, features: list[Name]) -> list[Name]:
+        drawn = set(features)
+        return [name for name in self._fold.setup.task.feature_names if name not in drawn]
+
+    def _requests(
+        self, features: list[Name], given: list[Name], repeats: range, rng: np.random.Generator
+    ) -> Iterator[tuple[FeatureSampler, Request]]:
         if repeats != self._shared[0]:
             seeds = (derive_seed(self._seed, "common", repeats, k) for k in range(len(self._parts)))
             self._shared = repeats, [SharedDraws(seed) for seed in seeds]
-        pieces = []
         for part, shared in zip(self._parts, self._shared[1], strict=True):
             rows = part.table, part.row_ids
-            request = Request(
-                features, given, *rows, len(repeats), rng, shared, self._common_numbers
+            yield (
+                part.sampler,
+                Request(features, given, *rows, len(repeats), rng, shared, self._common_numbers),
             )
-            pieces.append(part.sampler.draw(request))
-        return self._merged(features, pieces)
 
     def _merged(self, features: list[Name], pieces: list[Draws]) -> Draws:
         """Return the parts' draws as one, in the dtypes of the test rows."""

@@ -42,6 +42,10 @@ class Game:
         About how many coalitions will be evaluated on all test rows.
     refit_sampler : bool
         As `refit` in `FoldSampler`.
+    jackknife : bool
+        For a sampler: take 2 S(all draws) - (S(first half) + S(second half)) / 2 as the score S
+        (Quenouille 1949). That removes the bias of order 1 / `n_samples`, which for a quadratic
+        score is all of it.
     """
 
     players: list[list[Name]]
@@ -49,6 +53,7 @@ class Game:
     source: Table | FeatureSampler
     n_coalitions: float
     refit_sampler: bool = True
+    jackknife: bool = False
 
     @property
     def needs(self) -> Needs:
@@ -91,10 +96,18 @@ class FoldGame:
                 batch = chosen[start : start + step]
                 some = [coalitions[i] for i in batch]
                 means = np.array(fold.in_one_call(evaluate, some, self._describe))
-                output, rows = fold.model.from_averages(means), _single_rows(some)
-                scores = fold.scores(output) if rows is None else self._losses(output, rows)
-                values[batch] = scores.T
+                values[batch] = self._scores(means, _single_rows(some)).T
         return values
+
+    def _scores(self, means: Array, rows: Array | None) -> Array:
+        """Score mean predictions, which under the jackknife come for each half of the draws."""
+        fold, as_output = self._fold, self._fold.model.from_averages
+        if rows is not None:
+            return self._losses(as_output(means), rows)
+        if not self._game.jackknife:
+            return fold.scores(as_output(means))
+        first, second = (fold.scores(as_output(means[:, half])) for half in range(2))
+        return np.asarray(2 * fold.scores(as_output(means.mean(axis=1))) - (first + second) / 2)
 
     def _describe(self, coalition: Coalition) -> str:
         return f"Marginalising {listing(self._names(coalition))}"
@@ -111,7 +124,7 @@ class FoldGame:
         return means
 
     def _conditional(self, coalitions: list[Coalition]) -> Array:
-        """Return the mean predictions over the sampler's draws, by coalition, row and output."""
+        """Return the mean predictions over the draws, by coalition, any half, row and output."""
         fold, n_samples = self._fold, self._game.n_samples
         absent, own = (
             [self._names(each) for each in coalitions],
@@ -119,18 +132,23 @@ class FoldGame:
         )
         # Every coalition gets the same random numbers, so that most of their noise cancels.
         rngs = [fold.stream() for _ in coalitions]
-        totals = np.zeros((len(coalitions), *own.shape))
+        n_parts = 2 if self._game.jackknife else 1
+        totals = np.zeros((len(coalitions), n_parts, *own.shape))
         for block in self._blocks:
             sampler, evaluator = self._sampler.for_block(block)
-            for repeats in repeat_blocks(n_samples, len(block.rows) * len(self._position)):
+            for repeats in repeat_blocks(n_samples, len(block.rows) * fold.setup.task.n_features):
                 for total, names, rng in zip(totals, absent, rngs, strict=True):
                     if names:
                         (output,) = evaluator.replace([sampler.draw(names, None, repeats, rng)])
-                        total[block.rows] += fold.model.averageable(output).sum(axis=0)
+                        predicted = fold.model.averageable(output)
+                        for k, part in enumerate(total):
+                            part[block.rows] += predicted[
+                                (k - repeats.start) % n_parts :: n_parts
+                            ].sum(0)
                     self._advance(len(repeats) * len(block.rows) / (n_samples * len(own)))
-        totals /= n_samples
+        totals /= n_samples / n_parts
         totals[[not names for names in absent]] = own
-        return totals
+        return totals if self._game.jackknife else totals[:, 0]
 
     def _losses(self, output: Output, rows: Array) -> Array:
         """Return each row's loss by measure, weighted so that their mean estimates the score."""

@@ -10,6 +10,7 @@ from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Output, Truth
 from xplainfi.engine.blocks import RowBlock
+from xplainfi.engine.plausible import Plausible
 
 #: With more rows than this, sums are kept in single precision, which is ample for a test statistic.
 _MOST_DOUBLE_ROWS = 100_000
@@ -56,6 +57,8 @@ class Batch:
         Which rows they are.
     donors : sequence of ndarray
         As in `Draws`.
+    plausible : Plausible or None
+        The rows' targets, as far as the features that were not replaced tell.
     """
 
     measure: Measure
@@ -63,6 +66,7 @@ class Batch:
     repeats: range
     block: RowBlock
     donors: Sequence[Array]
+    plausible: Plausible | None
 
     @cached_property
     def truth(self) -> Truth:

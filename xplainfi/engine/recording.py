@@ -12,9 +12,12 @@ from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Output
 from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.fold import Fold
+from xplainfi.engine.plausible import Plausible
 from xplainfi.engine.recorder import Batch, Recorder, Sizes
 
 R = TypeVar("R", bound=Recorder)
+#: What a `Batch` has besides its measure and its output.
+_Context = tuple[range, RowBlock, Sequence[Array], Plausible | None]
 
 
 @frozen(eq=False)
@@ -53,6 +56,9 @@ class Record:
         The predictions, if rows are stored.
     has_donors : bool
         Whether the draws named their donors.
+    n_coefficients : float or None
+        For the orthogonal estimate, how many coefficients the model has for the item's columns;
+        infinite unless it is linear. None if there is no such estimate.
 
     Examples
     --------
@@ -68,7 +74,8 @@ class Record:
     has_donors: bool
     _sizes: Sizes
     _recorders: dict[tuple[type[Recorder], str], Recorder]
-    _batches: list[tuple[range, RowBlock, Sequence[Array]]]
+    _batches: list[_Context]
+    n_coefficients: float | None = None
 
     @staticmethod
     def of(fold: Fold, output: Output) -> "Record":
@@ -88,8 +95,8 @@ class Record:
                 "not stored. Call compute(store_rows=True)."
             )
         recorder = kind(self._sizes)
-        for repeats, block, donors in self._batches:
-            recorder.add(Batch(measure, self.store.part(repeats, block), repeats, block, donors))
+        for context in self._batches:
+            recorder.add(Batch(measure, self.store.part(*context[:2]), *context))
         return recorder
 
 
@@ -141,14 +148,21 @@ class Recording:
         self._scorer = _Scorer(fold, sizes.n_repeats, places)
         self._has_donors = False
         self._recorders: dict[tuple[type[Recorder], str], Recorder] = {}
-        self._batches: list[tuple[range, RowBlock, Sequence[Array]]] = []
+        self._batches: list[_Context] = []
 
     def add(
-        self, output: Output, repeats: range, block: RowBlock, donors: Sequence[Array] = ()
+        self,
+        output: Output,
+        repeats: range,
+        block: RowBlock,
+        donors: Sequence[Array] = (),
+        plausible: Plausible | None = None,
     ) -> None:
         """Take in some repeats of a block of rows. Their other blocks must follow, in order."""
         measures = self._setup.measures
-        batches = [Batch(measure, output, repeats, block, donors) for measure in measures]
+        batches = [
+            Batch(measure, output, repeats, block, donors, plausible) for measure in measures
+        ]
         self._scorer.add(batches)
         self._has_donors |= len(donors) > 0
         if not self._batches and (self._store is None or donors):
@@ -164,7 +178,8 @@ class Recording:
             self._store.part(repeats, block).fill(output)
             undecided = any(not m.is_mean_loss and m.as_mean() for m in measures)
             needed = undecided or not self._recorders
-            self._batches.append((repeats, block, donors if needed else ()))
+            kept = (donors, plausible) if needed else ((), None)
+            self._batches.append((repeats, block, *kept))
 
     def finish(self) -> Record:
         """Return the record."""

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from xplainfi.base.errors import listing
+from xplainfi.base.table import Draws
 from xplainfi.base.types import Name
 from xplainfi.engine.blocks import MOST_CELLS, RowBlock, repeat_blocks
+from xplainfi.engine.evaluators.linear import count_coefficients
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
 from xplainfi.engine.intervention import Advance, Intervention
@@ -45,6 +47,8 @@ class Replace(Intervention[Record]):
         As `refit` in `FoldSampler`.
     n_repeats : int
         The number of draws per row.
+    models_target : bool
+        Whether to record `Plausible` targets too, for the orthogonal estimate.
     """
 
     feature_sets: list[list[Name]]
@@ -52,6 +56,7 @@ class Replace(Intervention[Record]):
     sampler: FeatureSampler
     refit_sampler: bool
     n_repeats: int
+    models_target: bool = False
 
     @property
     def needs(self) -> Needs:
@@ -64,6 +69,7 @@ class Replace(Intervention[Record]):
     def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> list[Record]:
         """Score the model with each of some feature sets replaced."""
         sampler = FoldSampler(self.sampler, fold, self.refit_sampler)
+        targets = sampler.for_targets() if self.models_target else None
         blocks, n_rows = fold.row_blocks(), len(fold.test_rows)
         repeat_ranges = repeat_blocks(self.n_repeats, n_rows)
         recordings = start_recordings(fold, blocks, len(items), self.n_repeats, fold.baseline)
@@ -76,13 +82,20 @@ class Replace(Intervention[Record]):
             held_back = len(repeat_ranges[-1]) * n_rows * fold.truth.width
             step = max(1, min(step, MOST_CELLS // held_back))
         for start, repeats, block in product(range(0, len(work), step), repeat_ranges, blocks):
-            self._run_block(fold, sampler, work[start : start + step], repeats, block, advance)
-        return [recording.finish() for recording in recordings]
+            self._run_block(
+                fold, sampler, targets, work[start : start + step], repeats, block, advance
+            )
+        records = [recording.finish() for recording in recordings]
+        if not self.models_target:
+            return records
+        counts = count_coefficients(fold.evaluator, [item.columns for item in work])
+        return [evolve(r, n_coefficients=count) for r, count in zip(records, counts, strict=True)]
 
     def _run_block(
         self,
         fold: Fold,
         fold_sampler: FoldSampler,
+        targets: FoldSampler | None,
         work: list[_Item],
         repeats: range,
         block: RowBlock,
@@ -90,13 +103,23 @@ class Replace(Intervention[Record]):
     ) -> None:
         """Draw, predict and record some repeats of one block of rows."""
         sampler, evaluator = fold_sampler.for_block(block)
+        targets = sampler if targets is fold_sampler else targets and targets.for_block(block)[0]
         cells = len(repeats) * len(block.rows)
         size = evaluator.sets_per_call(cells)
         for batch in (work[start : start + size] for start in range(0, len(work), size)):
-            draws = [sampler.draw(item.columns, self.given, repeats, item.rng) for item in batch]
+            # What the model never reads needs no draws, and has an importance of exactly 0.
+            draws = [
+                sampler.draw(item.columns, self.given, repeats, item.rng)
+                if not self.sampler.learns or evaluator.reads(item.columns)
+                else Draws.unchanged(evaluator.table, item.columns, len(repeats))
+                for item in batch
+            ]
             outputs = fold.in_one_call(
                 evaluator.replace, draws, lambda drawn: f"Replacing {listing(drawn.pool)}"
             )
             for item, drawn, output in zip(batch, draws, outputs, strict=True):
-                item.recording.add(output, repeats, block, drawn.donors)
+                plausible = None
+                if targets is not None and not output.repeats(block.baseline):
+                    plausible = targets.plausible_targets(item.columns, repeats)
+                item.recording.add(output, repeats, block, drawn.donors, plausible)
             advance(len(batch) * cells / (self.n_repeats * len(fold.test_rows)))

@@ -57,7 +57,8 @@ class Discriminator:
         ranks = {}
         for j, n_levels in nominal.items():
             ours, theirs = (
-                (X[:, j, None] == np.arange(n_levels)).sum(axis=0) for X in (real, synthetic)
+                np.bincount(x[x >= 0].astype(int), minlength=n_levels)
+                for x in (real[:, j], synthetic[:, j])
             )
             ranks[j] = np.argsort(np.argsort(ours / np.maximum(ours + theirs, 1), kind="stable"))
         X, n = ranked(np.vstack([real, synthetic]), ranks), len(real)
@@ -166,12 +167,15 @@ class AdversarialForest:
     def draw(self, j: int, leaves: Array, rng: np.random.Generator) -> Array:
         """Draw one column in each of some leaves."""
         found, uniform = self.densities, rng.random(len(leaves))
-        if (start := found.offsets[j]) < found.offsets[j + 1]:
-            shares = np.cumsum(np.exp(found.log_shares[:, start : found.offsets[j + 1]]), axis=1)
-            steps = (shares / shares[:, -1:] + np.arange(len(shares))[:, None]).ravel()
+        if found.levelled[j]:
+            first, end = found.starts[j, leaves], found.starts[j, leaves + 1]
             drawn = (
-                np.searchsorted(steps, leaves + uniform, side="right") - leaves * shares.shape[1]
-            ).clip(max=shares.shape[1] - 1)
+                found.lower[leaves, j] + 1 + uniform * (found.upper - found.lower)[leaves, j]
+            ).astype(int)
+            # The shares of each leaf add up to 1, so their running sum finds a level in any leaf.
+            running, seen = np.append(0, np.cumsum(np.exp(found.log_shares))), first < end
+            at = np.searchsorted(running, running[first] + uniform, side="right") - 1
+            drawn[seen] = found.levels[at.clip(first, end - 1)[seen]]
             return np.asarray(
                 np.argsort(self.forest.ranks[j])[drawn] if j in self.forest.ranks else drawn,
                 dtype=float,
@@ -206,16 +210,23 @@ def _densities(
         box[nodes]
         for box in _boxes(trees, np.nextafter(smallest - margin, -np.inf), largest + margin)
     )
-    mean, sd, shares = np.zeros_like(lower), np.ones_like(lower), [np.zeros((len(nodes), 0))]
+    mean, sd = np.zeros_like(lower), np.ones_like(lower)
+    starts = np.zeros((X.shape[1], len(nodes) + 1), dtype=np.intp)
+    levels, shares = [np.zeros(0)], [np.zeros(0)]
     for j, column in enumerate(X.T):
         values = np.tile(column, len(trees.roots))
         if n_levels[j]:
-            seen, codes = ~np.isnan(values), np.arange(n_levels[j])
-            cells = leaf[seen] * len(codes) + values[seen].astype(int)
-            table = np.bincount(cells, minlength=len(nodes) * len(codes)).reshape(len(nodes), -1)
-            allowed = (lower[:, j, None] < codes) & (codes <= upper[:, j, None])
-            table = np.where(table.any(axis=1, keepdims=True), table, allowed)
-            shares.append(table / table.sum(axis=1, keepdims=True))
+            seen = ~np.isnan(values)
+            cells, sizes = np.unique(
+                leaf[seen] * n_levels[j] + values[seen].astype(int), return_counts=True
+            )
+            homes, codes = np.divmod(cells, n_levels[j])
+            starts[j] = sum(map(len, levels)) + np.searchsorted(homes, np.arange(len(nodes) + 1))
+            levels.append(codes)
+            shares.append(sizes / np.bincount(homes, sizes)[homes])
+            lower[:, j], upper[:, j] = np.floor([lower[:, j], upper[:, j]]).clip(
+                -1, n_levels[j] - 1
+            )
             continue
         summary = pd.Series(values).groupby(leaf).agg(["mean", "std", "min", "max"]).to_numpy().T
         empty = np.isnan(summary[0])
@@ -236,9 +247,7 @@ def _densities(
     leaf_of = np.zeros(len(trees.nodes), dtype=np.intp)
     leaf_of[nodes] = np.arange(len(nodes))
     mass = np.maximum(ndtr((upper - mean) / sd) - ndtr((lower - mean) / sd), 1e-300)
-    with np.errstate(divide="ignore"):
-        log_shares = np.log(np.hstack(shares))
-    offsets = np.append(0, np.cumsum(n_levels))
+    mass[:, n_levels > 0] = np.maximum(upper - lower, 1)[:, n_levels > 0]
     return Densities(
         leaf_of,
         np.log(counts / counts.sum()),
@@ -247,6 +256,8 @@ def _densities(
         mean,
         sd,
         -np.log(sd) - np.log(mass),
-        offsets,
-        log_shares,
+        n_levels > 0,
+        starts,
+        np.concatenate(levels),
+        np.log(np.concatenate(shares)),
     )

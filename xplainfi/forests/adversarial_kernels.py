@@ -21,10 +21,13 @@ class Densities(NamedTuple):
         The logarithm of the leaf's share of the rows.
     lower, upper, mean, sd, log_scale : ndarray
         A quantity's truncated normal; `log_scale` is the log density at the mean.
-    offsets : ndarray of shape (n_columns + 1,)
-        Where each column's levels start in `log_shares`; a quantity has none.
-    log_shares : ndarray of shape (n_leaves, n_levels_in_all)
-        The logarithm of each level's share.
+    levelled : ndarray of shape (n_columns,)
+        Marks the columns with levels.
+    starts : ndarray of shape (n_columns, n_leaves + 1)
+        Where the levels that a leaf has start in `levels`. If it has none, all between `lower` and
+        `upper` have the log share `log_scale`.
+    levels, log_shares : ndarray
+        These levels, and the logarithms of their shares.
     """
 
     leaf_of: Array
@@ -34,7 +37,9 @@ class Densities(NamedTuple):
     mean: Array
     sd: Array
     log_scale: Array
-    offsets: Array
+    levelled: Array
+    starts: Array
+    levels: Array
     log_shares: Array
 
 
@@ -44,17 +49,16 @@ def _log_weight(densities: Densities, leaf: int, x: Array) -> float:
     for j, value in enumerate(x):
         if value != value:
             continue
-        if densities.offsets[j + 1] > densities.offsets[j]:
-            total += (
-                densities.log_shares[leaf, densities.offsets[j] + int(value)]
-                if value >= 0
-                else -np.inf
-            )
+        start, end = densities.starts[j, leaf], densities.starts[j, leaf + 1]
+        if start < end:
+            while start < end and densities.levels[start] != value:
+                start += 1
+            if start == end:
+                return -np.inf
+            total += densities.log_shares[start]
         elif densities.lower[leaf, j] < value <= densities.upper[leaf, j]:
-            total += (
-                densities.log_scale[leaf, j]
-                - ((value - densities.mean[leaf, j]) / densities.sd[leaf, j]) ** 2 / 2
-            )
+            z = (value - densities.mean[leaf, j]) / densities.sd[leaf, j]
+            total += densities.log_scale[leaf, j] - (0.0 if densities.levelled[j] else z * z / 2)
         else:
             return -np.inf
     return total

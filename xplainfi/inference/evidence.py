@@ -27,6 +27,8 @@ class Splits:
         Whether all tested rows are tested equally often, as in cross-validation.
     repeats_test_rows : bool
         Whether some row is tested several times.
+    shares_rows : bool
+        Whether some tested row trains the model that predicts other rows.
     tests_seen_rows : bool
         Whether a model is known to have been trained on some of its test rows.
     groups : ndarray or None
@@ -39,6 +41,7 @@ class Splits:
     bootstrapped: bool
     are_folds: bool
     repeats_test_rows: bool
+    shares_rows: bool
     tests_seen_rows: bool
     groups: Array | None
 
@@ -68,6 +71,8 @@ class RowGains:
         What a split of the rows should be balanced over, such as the classes.
     extra_variance : ndarray of shape (n_features,)
         What other sources than these rows add to the variance of the weighted sum of `gain`.
+    variance_factor : ndarray of shape (n_features,) or float
+        By how much dependence between the rows multiplies their own share of that variance.
     """
 
     gain: Array
@@ -76,6 +81,7 @@ class RowGains:
     clusters: Array | None
     strata: Array
     extra_variance: Array
+    variance_factor: Array | float = 1.0
 
 
 @frozen(eq=False, slots=False)
@@ -96,6 +102,8 @@ class Evidence:
         A mean of row-wise losses for this task type, which messages suggest.
     reads_neighbours : bool
         Whether the model's prediction for a row depends on other rows.
+    has_orthogonal : bool
+        Whether `by_row` can give the terms of the orthogonal estimate.
     """
 
     measure: Measure
@@ -104,8 +112,9 @@ class Evidence:
     seed: int
     usual_loss: str
     reads_neighbours: bool
+    has_orthogonal: bool
     _by_iteration: Callable[[], Array]
-    _by_row: Callable[[Measure, bool], RowGains]
+    _by_row: Callable[[Measure, str], RowGains]
 
     @property
     def null(self) -> float:
@@ -122,12 +131,18 @@ class Evidence:
         """Their mean over the iterations."""
         return mean_of_defined(self.by_iteration)
 
-    def by_row(self, measure: Measure | None = None, first_repeat: bool = False) -> RowGains:
-        """Return each row's mean gain over repeats and iterations, or that of its first repeat.
+    def by_row(self, measure: Measure | None = None, kind: str = "mean") -> RowGains:
+        """Return each row's gain.
 
-        `measure` is another form of the measure, as its `as_mean` gives.
+        Parameters
+        ----------
+        measure : Measure, optional
+            Another form of the measure, as its `as_mean` gives.
+        kind : {"mean", "first", "orthogonal"}
+            The mean over repeats and iterations, the very first repeat, or the mean less its
+            control (`xplainfi.inference.orthogonal`).
         """
-        return self._by_row(measure or self.measure, first_repeat)
+        return self._by_row(measure or self.measure, kind)
 
 
 def mean_of_defined(values: Array) -> Array:

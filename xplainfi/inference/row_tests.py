@@ -38,8 +38,11 @@ def mean_loss_of(name: str, evidence: Evidence) -> Measure:
     return mean
 
 
-def check_rows(name: str, evidence: Evidence) -> None:
-    """Refuse rows that depend on each other through the model, and warn of repeated ones."""
+def check_rows(name: str, evidence: Evidence, takes_folds: bool = False) -> None:
+    """Refuse rows that depend on each other through the model, and warn of repeated ones.
+
+    `takes_folds` says that the test allows for cross-validation, repeated or not.
+    """
     splits = evidence.splits
     if evidence.reads_neighbours and splits.groups is None:
         raise InputError(
@@ -47,7 +50,7 @@ def check_rows(name: str, evidence: Evidence) -> None:
             'depends on other rows. Give each independent series the role "group", or compute '
             "such features before making the task."
         )
-    if splits.repeats_test_rows:
+    if splits.repeats_test_rows and not (takes_folds and splits.are_folds):
         warn(
             f"ci_method={name!r} is made for rows that are tested once, but {splits.id!r} tests "
             "some several times. Each row counts once, and the level is only approximate. Use a "
@@ -68,7 +71,7 @@ def warn_if_pooled(name: str, evidence: Evidence) -> None:
 def _totals(rows: RowGains, evidence: Evidence) -> Totals:
     scale = rows.subtracted if evidence.relation == "ratio" else None
     totals = Totals.of(rows.gain, rows.weights, rows.clusters, scale)
-    return evolve(totals, extra_variance=rows.extra_variance)
+    return evolve(totals, extra_variance=rows.extra_variance, variance_factor=rows.variance_factor)
 
 
 def mean_gain(rows: RowGains, evidence: Evidence) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from xplainfi.base.errors import InputError, warn
+from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Truth
 from xplainfi.engine.recorder import Batch, Recorder, Sizes, zeros
@@ -12,6 +13,7 @@ from xplainfi.engine.recording import Record
 from xplainfi.engine.run import Baseline
 from xplainfi.inference.donors import DonorEffects, donor_variance
 from xplainfi.inference.evidence import RowGains, Splits
+from xplainfi.inference.orthogonal import Controls, control_weight, cross_validation_factor
 
 
 class LossChanges(Recorder):
@@ -51,9 +53,9 @@ def pool_rows(
     records: Sequence[Sequence[Record]],
     splits: Splits,
     measure: Measure,
-    first_repeat: bool = False,
+    wanted: str = "mean",
 ) -> RowGains:
-    """Give each tested row its mean change over repeats and iterations, or its very first.
+    """Give each tested row its change; `wanted` is the `kind` of `Evidence.by_row`.
 
     The result's `gain` is the change from the baseline, and `subtracted` is the baseline's value.
     """
@@ -65,8 +67,13 @@ def pool_rows(
     if not measure.is_mean_loss:
         kind = InfluenceChanges
     before, change = np.zeros((1, len(rows))), np.zeros((len(records[0]), len(rows)))
-    times = np.zeros(len(rows))
-    for baseline, by_item in zip(baselines, records, strict=True):
+    times, first_repeat = np.zeros(len(rows)), wanted == "first"
+    by_feature = list(zip(*records, strict=True))
+    controls = [
+        [r.recorded(Controls, measure) for r in own] for own in by_feature if wanted == "orthogonal"
+    ]
+    control_weights = np.array([control_weight(own) for own in controls] or [0.0] * len(change))
+    for i, (baseline, by_item) in enumerate(zip(baselines, records, strict=True)):
         own = measure.linearised(baseline.truth, baseline.output)[0]
         at, once = np.unique(np.searchsorted(rows, baseline.row_ids), return_index=True)
         usable = np.isfinite(own[once]) & ~(first_repeat & (times[at] > 0))
@@ -76,6 +83,9 @@ def pool_rows(
         for total, record in zip(change, by_item, strict=True):
             recorded = record.recorded(kind, measure)
             total[at] += (recorded.first if first_repeat else recorded.mean)[once]
+        for total, own_controls, weight in zip(change, controls, control_weights, strict=False):
+            if (control := own_controls[i].mean) is not None:
+                total[at] -= weight * control[once]
     weights = np.ones(len(rows)) if truth.weights is None else truth.weights
     keep = np.flatnonzero((weights > 0) & (times > 0))
     if not len(keep):
@@ -88,10 +98,15 @@ def pool_rows(
         before, after = (measure.pooled(truth, part) for part in (before, before + change))
         change = after - before
     variance = np.zeros(len(change))
-    for j, of_item in enumerate(zip(*records, strict=True)):
-        if any(record.has_donors for record in of_item):
+    for j, of_item in enumerate(by_feature):
+        if control_weights[j] < 1 and any(record.has_donors for record in of_item):
             effects = [record.recorded(DonorEffects, measure) for record in of_item]
             variance[j] = donor_variance(
                 effects, rows, change[j], weights, splits.groups, times.mean()
             )
-    return RowGains(change, before, weights, splits.clusters(rows), truth.strata, variance)
+    # The donors move the control as they do the change, so their effects cancel with it.
+    variance *= (1 - control_weights) ** 2
+    factor: Array | float = 1.0
+    if controls and splits.shares_rows:
+        factor = cross_validation_factor(np.array([own[0].n_coefficients for own in by_feature]))
+    return RowGains(change, before, weights, splits.clusters(rows), truth.strata, variance, factor)

@@ -5,6 +5,7 @@ from typing import Any, Self
 from xplainfi.base.errors import warn
 from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.task import Task
+from xplainfi.methods.diagnostics import HasDiagnostics
 from xplainfi.methods.perturbation import PerturbationImportance
 from xplainfi.samplers.conditional import ConditionalSampler, check_conditioning_set
 from xplainfi.samplers.knockoff import KnockoffSampler
@@ -12,7 +13,17 @@ from xplainfi.samplers.residual import ConditionalResidualSampler
 from xplainfi.samplers.sampler import FeatureSampler
 
 
-class CFI(PerturbationImportance):
+class _Conditional(PerturbationImportance, HasDiagnostics):
+    """What `CFI` and `RFI` share."""
+
+    def _default_sampler(self) -> FeatureSampler:
+        return ConditionalResidualSampler(self.task)
+
+    def _conditioning(self) -> tuple[list[Name] | None, bool]:
+        return self._given(), self.param_set["refit_sampler"]
+
+
+class CFI(_Conditional):
     """Conditional feature importance: what a feature adds to a model beyond all the others.
 
     The feature is replaced by draws from its distribution given the other features (Strobl et
@@ -69,14 +80,11 @@ class CFI(PerturbationImportance):
                 "Use RFI for that."
             )
 
-    def _default_sampler(self) -> FeatureSampler:
-        return ConditionalResidualSampler(self.task)
-
     def _given(self) -> None:
         return None
 
 
-class RFI(PerturbationImportance):
+class RFI(_Conditional):
     """Relative feature importance: what a feature adds to a model beyond some chosen columns.
 
     Conditioning on nothing gives `PFI`, and on all other features `CFI` (König et al. 2021).
@@ -138,9 +146,6 @@ class RFI(PerturbationImportance):
         self.conditioning_set = self._given()
         if chosen is None:
             warn("RFI has no `conditioning_set`, so it conditions on nothing, like PFI.")
-
-    def _default_sampler(self) -> FeatureSampler:
-        return ConditionalResidualSampler(self.task)
 
     def _given(self) -> list[Name]:
         return check_conditioning_set(self.task, self.conditioning_set)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Self
 import pandas as pd
 
 from xplainfi.base.checks import check_choice
-from xplainfi.base.errors import InputError
 from xplainfi.base.params import ParamSet, choice, flag, integer
 from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.measure import Measure
@@ -15,7 +14,8 @@ from xplainfi.methods.comparison import ComparisonMethod
 from xplainfi.results.result import RELATIONS
 from xplainfi.samplers.conditional import check_conditioning_set
 from xplainfi.samplers.marginal import MarginalSampler
-from xplainfi.samplers.permutation import MarginalPermutationSampler
+from xplainfi.samplers.permutation import MarginalPermutationSampler, ShuffleOrCopy
+from xplainfi.samplers.residual import ConditionalResidualSampler
 from xplainfi.samplers.sampler import FeatureSampler, sampler_of_kind
 
 _PARAMS = {
@@ -110,17 +110,23 @@ class PerturbationImportance(ComparisonMethod):
             self.task.feature_names if given is None else list(dict.fromkeys(self.features + given))
         )
         self.sampler.check_columns(self.task, needed)
-        if isinstance(self.sampler, MarginalPermutationSampler):
-            tests = [self.resampling.test_set(i) for i in range(len(self.resampling))]
-            for name, columns in self.feature_sets.items():
-                varies = (self.task.varies(columns, rows) for rows in tests)
-                if not any(varies) and self.task.varies(columns, self.task.row_ids):
-                    raise InputError(
-                        f"{name!r} is constant within every test set, so shuffling it there would "
-                        "change nothing and give an importance of 0. Pass "
-                        "sampler=MarginalReferenceSampler(task) to draw from other rows, or use "
-                        "larger test sets."
-                    )
+        if given is None:
+            always_drawn = set.intersection(*map(set, self.feature_sets.values()))
+            given = [name for name in needed if name not in always_drawn]
+        self.sampler.check_given(self.task, given)
+
+    def _sampler_in_use(self) -> FeatureSampler:
+        """Return the sampler, with a stand-in for shuffles that could change nothing."""
+        if type(self.sampler) is not MarginalPermutationSampler:
+            return self.sampler
+        tests = [self.resampling.test_set(i) for i in range(len(self.resampling))]
+        constant = [
+            columns
+            for columns in self.feature_sets.values()
+            if not any(self.task.varies(columns, rows) for rows in tests)
+            and self.task.varies(columns, self.task.row_ids)
+        ]
+        return ShuffleOrCopy(self.task, constant) if constant else self.sampler
 
     def compute(
         self,
@@ -154,8 +160,16 @@ class PerturbationImportance(ComparisonMethod):
     ) -> Self:
         values = self._values(n_repeats=n_repeats, batch_size=batch_size)
         sets, n_repeats = list(self.feature_sets.values()), values["n_repeats"]
+        orthogonal = (
+            given is None
+            and isinstance(self.sampler, ConditionalResidualSampler)
+            and self.task.ground_truth(self.task.row_ids[:1]).values.ndim == 1
+            and any(measure.as_mean() for measure in self.measures)
+        )
         return self.compute_with(
-            Replace(sets, given, self.sampler, values["refit_sampler"], n_repeats),
+            Replace(
+                sets, given, self._sampler_in_use(), values["refit_sampler"], n_repeats, orthogonal
+            ),
             n_repeats,
             batch_size=values["batch_size"],
             store_models=store_models,

@@ -22,7 +22,8 @@ class PFI(PerturbationImportance):
     relation, n_repeats, batch_size, refit_sampler
         See `PerturbationImportance`.
     sampler : MarginalSampler, optional
-        By default features are shuffled within each test set. For very small test sets, pass a
+        By default features are shuffled within each test set; one that is constant in every test
+        set is drawn from the task's rows. For very small test sets, pass a
         `MarginalReferenceSampler`.
 
     Examples

@@ -70,8 +70,9 @@ class SAGE(ShapleyMethod):
         The most features or groups that "exact" accepts.
     batch_size : int, optional
         The most rows per call of the model.
-    n_samples : int
-        The number of reference rows, or of conditional draws per test row.
+    n_samples : int, optional
+        The number of reference rows, or of conditional draws per test row; by default 100, or as
+        `ConditionalSAGE` says.
     early_stopping : bool
         Treat the budget as a limit, and stop once the largest standard error is below
         `se_threshold` times the range of the values. Only the first iteration and the first
@@ -109,7 +110,7 @@ class SAGE(ShapleyMethod):
         n_coalitions: int | None = None,
         max_features: int = 12,
         batch_size: int | None = None,
-        n_samples: int = 100,
+        n_samples: int | None = None,
         early_stopping: bool = False,
         se_threshold: float = 0.025,
         min_permutations: int = 10,

@@ -55,6 +55,7 @@ def describe_splits(setup: Setup, test_sets: list[Array]) -> Splits:
     """Work out from the rows what tests need to know about a computation's splits."""
     task, resampling = setup.task, setup.resampling
     times = np.bincount(np.concatenate(test_sets))
+    tested = np.flatnonzero(times)
     return Splits(
         id=resampling.id,
         n_train=resampling.train_sizes,
@@ -62,6 +63,12 @@ def describe_splits(setup: Setup, test_sets: list[Array]) -> Splits:
         bootstrapped=resampling.repeats_training_rows,
         are_folds=bool(np.ptp(times[times > 0]) == 0),
         repeats_test_rows=bool(times.max() > 1),
+        shares_rows=resampling.out_of_bag
+        or any(
+            np.isin(resampling.train_set(i), tested).any()
+            for i in range(len(test_sets))
+            if len(test_sets) > 1
+        ),
         tests_seen_rows=resampling.tests_on_training_rows
         or (not resampling.out_of_bag and _was_trained_on(task, setup.learner, test_sets[0])),
         groups=task.role_codes("group", np.arange(len(task.backend))),

@@ -68,8 +68,12 @@ class ComparisonResult(Result):
     def _by_iteration(self, relation: str, number: int) -> Array:
         return mean_of_defined(self._scores(relation, number)[2])
 
-    def _by_row(self, measure: Measure, first_repeat: bool) -> RowGains:
-        rows = pool_rows(self._baselines, self._records, self._splits, measure, first_repeat)
+    @property
+    def _has_orthogonal(self) -> bool:
+        return self._records[0][0].n_coefficients is not None
+
+    def _by_row(self, measure: Measure, kind: str) -> RowGains:
+        rows = pool_rows(self._baselines, self._records, self._splits, measure, kind)
         if self.factor != 1:
             variance = rows.extra_variance * self.factor**2
             rows = evolve(rows, gain=rows.gain * self.factor, extra_variance=variance)

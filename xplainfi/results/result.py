@@ -75,9 +75,13 @@ class Result(Described):
         """Return the importances by feature and iteration, for the measure with a number."""
         raise NotImplementedError
 
-    def _by_row(self, measure: Measure, first_repeat: bool) -> RowGains:
+    def _by_row(self, measure: Measure, kind: str) -> RowGains:
         """Return each test row's share of the importances."""
         raise InputError(f"{self.method} has no values for single rows; use another `ci_method`.")
+
+    @property
+    def _has_orthogonal(self) -> bool:
+        return False
 
     @property
     def evaluator(self) -> str:
@@ -107,6 +111,7 @@ class Result(Described):
             self.seed,
             self._baselines[0].truth.usual_loss,
             any(baseline.reads_neighbours for baseline in self._baselines),
+            self._has_orthogonal,
             partial(self._by_iteration, relation, number),
             self._by_row,
         )

@@ -74,9 +74,9 @@ class SPVIMResult(ShapleyResult):
     #: By iteration and coalition.
     _records: tuple[tuple[Record, ...], ...]
 
-    def _by_row(self, measure: Measure, first_repeat: bool) -> RowGains:
+    def _by_row(self, measure: Measure, kind: str) -> RowGains:
         # Shapley values are linear in the game, so each row's influence is that of its own game.
-        rows = pool_rows(self._baselines, self._records, self._splits, measure, first_repeat)
+        rows = pool_rows(self._baselines, self._records, self._splits, measure, kind)
         signs, total_weight = directions([measure]), rows.weights.sum()
         gain = self._plan.solve(rows.gain, signs).history[-1].values
         overall = np.average(rows.gain, axis=1, weights=rows.weights)[:, None]

@@ -31,6 +31,8 @@ class _Fitted:
     forest: Any
     codecs: dict[Name, Codec]
     decimals: list[int | None]
+    #: The columns without a single value, which stay missing.
+    empty: set[Name]
 
 
 class ConditionalARFSampler(ConditionalSampler):
@@ -115,12 +117,13 @@ class ConditionalARFSampler(ConditionalSampler):
         forest = AdversarialForest.fit(
             X,
             np.array([codec.n_levels for codec in codecs.values()]),
-            np.array([codec.nominal for codec in codecs.values()]),
+            np.array([codec.nominal and codec.n_levels > 0 for codec in codecs.values()]),
             self.fit_stream(),
             print if self.param_set["verbose"] else lambda line: None,
             **{name: self.param_set[name] for name in _FOREST_PARAMS},
         )
-        return _Fitted(forest, codecs, [_decimals(column) for column in X.T])
+        empty = {name for name, column in zip(names, X.T, strict=True) if np.isnan(column).all()}
+        return _Fitted(forest, codecs, [_decimals(column) for column in X.T], empty)
 
     def _fitted(self, needed: list[Name]) -> _Fitted:
         names = self.in_order([*self.task.feature_names, *needed])
@@ -133,7 +136,10 @@ class ConditionalARFSampler(ConditionalSampler):
 
     @property
     def psi(self) -> dict[str, pd.DataFrame]:
-        """The leaves' `coverage` ("forest"), truncated normals ("cnt") and level shares ("cat")."""
+        """The leaves' `coverage` ("forest"), truncated normals ("cnt") and level shares ("cat").
+
+        A level that a leaf does not have has no row.
+        """
         fitted = self._fitted([])
         found, ranks = fitted.forest.densities, fitted.forest.forest.ranks
         leaves, quantities, shares = np.arange(len(found.mean)), [], []
@@ -142,11 +148,15 @@ class ConditionalARFSampler(ConditionalSampler):
             if codec.levels is None:
                 fields = ("lower", "upper", "mean", "sd")
                 quantities.append(pd.DataFrame(keys | {f: getattr(found, f)[:, j] for f in fields}))
-            for code, level in enumerate(() if codec.levels is None else codec.levels):
-                at = found.offsets[j] + (ranks[j][code] if j in ranks else code)
-                shares.append(
-                    pd.DataFrame(keys | {"level": level, "prob": np.exp(found.log_shares[:, at])})
-                )
+            else:
+                at = slice(found.starts[j, 0], found.starts[j, -1])
+                codes = found.levels[at].astype(int)
+                own = {
+                    "leaf": leaves.repeat(np.diff(found.starts[j])),
+                    "level": codec.levels[np.argsort(ranks[j])[codes] if j in ranks else codes],
+                    "prob": np.exp(found.log_shares[at]),
+                }
+                shares.append(pd.DataFrame(keys | own))
         coverage = np.exp(found.log_weight) * self.param_set["num_trees"]
         return {
             "forest": pd.DataFrame({"leaf": leaves, "coverage": coverage}),
@@ -167,6 +177,8 @@ class ConditionalARFSampler(ConditionalSampler):
         for name in request.features:
             drawn = fitted.forest.draw(position[name], leaves, request.rng)
             decimals = fitted.decimals[position[name]]
+            if name in fitted.empty:
+                drawn[:] = np.nan
             if self.param_set["round"] and decimals is not None:
                 drawn = drawn.round(decimals)
             pool[name] = fitted.codecs[name].decode(drawn)

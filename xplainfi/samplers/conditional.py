@@ -5,11 +5,15 @@ from typing import Any, Self
 import pandas as pd
 
 from xplainfi.base.checks import check_names
-from xplainfi.base.errors import InputError
+from xplainfi.base.errors import InputError, listing, warn
 from xplainfi.base.frames import read_frame
+from xplainfi.base.text import count_unique_cells
 from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.task import Task
 from xplainfi.samplers.sampler import FeatureSampler
+
+#: A column cannot be conditioned on if this share, and number, of its values occur only once.
+_UNIQUE_SHARE, _FEWEST_UNIQUE = 0.2, 20
 
 
 def check_conditioning_set(task: Task, names: Names) -> list[Name]:
@@ -53,6 +57,24 @@ class ConditionalSampler(FeatureSampler):
         self.conditioning_set = (
             None if conditioning_set is None else self._given([], conditioning_set)
         )
+
+    def check_types(self, task: Task, names: list[Name]) -> None:
+        """Raise an error unless the sampler can handle some columns."""
+        task.backend.refuse_numbers_as_text(names)
+        super().check_types(task, names)
+
+    def check_given(self, task: Task, names: list[Name]) -> None:
+        """Warn of the columns, among those to condition on, whose values are mostly new."""
+        least = max(_FEWEST_UNIQUE, _UNIQUE_SHARE * task.nrow)
+        levelled = (n for n in names if task.backend.type_of(n) in ("character", "factor"))
+        counts = {n: count_unique_cells(task.backend[n].take(task.row_ids)) for n in levelled}
+        if shares := {n: count / task.nrow for n, count in counts.items() if count >= least}:
+            warn(
+                f"The sampler cannot condition on {listing(shares)}: up to "
+                f"{max(shares.values()):.0%} of the rows have a value that no other has, as with "
+                "ids and free text. A feature that such a column gives away still looks important. "
+                "Leave the column out, or replace it by what it says, such as the title in a name."
+            )
 
     def _given(self, features: list[Name], conditioning_set: Names | None) -> list[Name]:
         chosen = self.conditioning_set if conditioning_set is None else conditioning_set

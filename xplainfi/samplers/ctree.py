@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 from attrs import frozen
 
-from xplainfi.base.columns import ENCODABLE
+from xplainfi.base.columns import ENCODABLE, Codec
 from xplainfi.base.params import Param, flag
 from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name, Names, RandomState
@@ -17,6 +17,8 @@ from xplainfi.samplers.donors import complete_donors, copy_from_cells
 from xplainfi.samplers.request import Request
 
 _TREE_PARAMS = ("mincriterion", "minsplit", "minbucket")
+#: A feature with more levels is a random point per level, in so many dimensions.
+_MOST_INDICATORS, _DIMENSIONS = 256, 32
 
 
 @frozen(eq=False)
@@ -30,7 +32,8 @@ class ConditionalCtreeSampler(ConditionalSampler):
     """Copies features, jointly, from a random other row in the same leaf of a `CTree`.
 
     There is one tree per set of features and conditioning set. Its tests see monotone relations,
-    so it misses symmetric ones and pure interactions.
+    so it misses symmetric ones and pure interactions. A feature with over 256 levels is tested on
+    32 random contrasts of them.
 
     Parameters
     ----------
@@ -84,12 +87,22 @@ class ConditionalCtreeSampler(ConditionalSampler):
     def _grow(self, features: tuple[Name, ...], given: tuple[Name, ...]) -> _Grown:
         donors = complete_donors(self.training, list(features))
         rng = self.fit_stream(features, given)
-        X, Y = (donors.matrix(names, self.codecs) for names in (given, features))
-        inputs, responses = (
-            {name: self.codecs[name] for name in names} for names in (given, features)
-        )
+        X, inputs = donors.matrix(given, self.codecs), {name: self.codecs[name] for name in given}
+        columns: list[Array] = []
+        responses: dict[Name, Codec] = {}
+        for name in features:
+            codec = self.codecs[name]
+            codes = np.nan_to_num(donors.codes(name, codec))
+            if codec.nominal and codec.n_levels > _MOST_INDICATORS:
+                columns += list(
+                    rng.normal(size=(_DIMENSIONS, codec.n_levels))[:, codes.astype(int)]
+                )
+                responses |= {f"{name}[{k}]": Codec("numeric", float) for k in range(_DIMENSIONS)}
+            else:
+                columns.append(codes)
+                responses[name] = codec
         tree = CTree(*(self.param_set[name] for name in _TREE_PARAMS), random_state=rng)
-        tree.grow(X, np.nan_to_num(Y), np.ones(len(X)), inputs, responses)
+        tree.grow(X, np.array(columns).T, np.ones(len(X)), inputs, responses)
         return _Grown(tree, donors, tree.leaves(X, rng))
 
     def _draw(self, request: Request) -> Draws:

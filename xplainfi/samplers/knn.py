@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 from attrs import frozen
+from scipy import sparse
 
 from xplainfi.base.columns import ENCODABLE
 from xplainfi.base.params import Param, integer
@@ -15,6 +16,9 @@ from xplainfi.core.task import Task
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.donors import complete_donors, copied, copy_from_cells, own_positions
 from xplainfi.samplers.request import Request
+
+#: With more levels than this, their indicators are a sparse matrix.
+_MOST_DENSE_LEVELS = 256
 
 
 @frozen(eq=False)
@@ -28,7 +32,7 @@ class _Points:
 
     def near(self, X: Array, own_point: Array, k: int) -> tuple[Array, Array, Array]:
         """Return the row, the point and its number of other donors, for all within the k-th."""
-        found, rows, width = [], np.arange(len(X)), k + 2
+        found, rows, width = [], np.arange(X.shape[0]), k + 2
         while len(rows):
             distances, points = self.search.kneighbors(X[rows], min(width, len(self.counts)))
             others = self.counts[points] - (points == own_point[rows, None])
@@ -86,30 +90,37 @@ class ConditionalKNNSampler(ConditionalSampler):
     def _uses_gower(self, given: list[Name]) -> bool:
         return any(self.codecs[name].levels is not None for name in given)
 
-    def _embed(self, table: Table, given: list[Name]) -> Array:
+    def _embed(self, codes: Array, given: list[Name]) -> Any:
         """Place rows so that the Euclidean, or for Gower's the Manhattan, distance is theirs."""
-        gower, blocks = self._uses_gower(given), [np.zeros((len(table), 1))]
-        for name in given:
+        gower = self._uses_gower(given)
+        blocks: list[Any] = [np.zeros((len(codes), 1))]
+        for name, values in zip(given, codes.T[..., None], strict=True):
             codec = self.codecs[name]
-            values, known = table.codes(name, codec)[:, None], self.training.codes(name, codec)
+            known = self.training.codes(name, codec)
             observed = known[np.isfinite(known)]
             if codec.nominal:
-                blocks.append((values == np.arange(codec.n_levels)) / 2)
+                rows = np.flatnonzero(values >= 0).astype(np.int32)
+                cells = np.full(len(rows), 0.5), (rows, values[rows, 0].astype(np.int32))
+                blocks.append(sparse.coo_array(cells, (len(codes), codec.n_levels)))
             elif len(observed) and (spread := np.ptp(observed)):
                 z = Standardiser.of(observed, ddof=1)
                 scaled = Standardiser(z.mean, spread)(values) if gower else z(values)
                 blocks.append(np.where(np.isfinite(values), scaled, 0))
             if len(observed) < len(known):
                 blocks.append(np.isnan(values) / 2)
-        return np.hstack(blocks)
+        if sum(self.codecs[name].n_levels for name in given) > _MOST_DENSE_LEVELS:
+            return sparse.hstack([sparse.coo_array(block) for block in blocks], "csr")
+        return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 
     def _index(self, features: list[Name], given: list[Name]) -> _Points:
         from sklearn.neighbors import NearestNeighbors
 
         donors = complete_donors(self.training, features)
-        points, point_of, counts = np.unique(
-            self._embed(donors, given), axis=0, return_inverse=True, return_counts=True
+        codes = donors.matrix(given, self.codecs)
+        _, first, point_of, counts = np.unique(
+            np.nan_to_num(codes, nan=np.inf), True, True, True, 0
         )
+        points = self._embed(codes[first], given)
         algorithm = "kd_tree" if points.shape[1] <= 7 else "brute"
         search = NearestNeighbors(p=1 if self._uses_gower(given) else 2, algorithm=algorithm)
         return _Points(donors, point_of.ravel(), counts, search.fit(points))
@@ -122,7 +133,9 @@ class ConditionalKNNSampler(ConditionalSampler):
         own = own_positions(request.row_ids, index.donors.row_ids, n)
         own_point = np.where(own >= 0, index.point_of[own], -1)
         row, point, count = index.near(
-            self._embed(request.table, given), own_point, self.param_set["k"]
+            self._embed(request.table.matrix(given, self.codecs), given),
+            own_point,
+            self.param_set["k"],
         )
         # A point stands for `count` equal donors. Number all rows' donors end to end, draw a number
         # in each row's range, and look up the point that it falls on.

@@ -5,7 +5,9 @@ from functools import partial
 import numpy as np
 
 from xplainfi.base.table import Draws
-from xplainfi.base.types import Array
+from xplainfi.base.types import Array, Name
+from xplainfi.core.task import Task
+from xplainfi.samplers.donors import copy_from_cells
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.request import Request
 
@@ -54,3 +56,16 @@ class MarginalPermutationSampler(MarginalSampler):
         shared = request.shared.get("shuffles", partial(permutations, request.n_repeats, n))
         index = permutations(1, n, request.rng)[0].take(shared, mode="clip")
         return Draws({name: request.table[name] for name in request.features}, index)
+
+
+class ShuffleOrCopy(MarginalPermutationSampler):
+    """Shuffles, but copies some feature sets, which no test set varies, from the task's rows."""
+
+    def __init__(self, task: Task, copied: list[list[Name]]) -> None:
+        super().__init__(task)
+        self._copied = {frozenset(columns) for columns in copied}
+
+    def _draw(self, request: Request) -> Draws:
+        if frozenset(request.features) in self._copied:
+            return copy_from_cells(request, self.training)
+        return super()._draw(request)

@@ -93,6 +93,9 @@ class FeatureSampler(Parameterised, Described):
                 "has all of the method's features."
             )
 
+    def check_given(self, task: Task, names: list[Name]) -> None:
+        """Warn of any of some columns that the sampler cannot condition on."""
+
     def learned(self, key: Any, learn: Callable[[], T]) -> T:
         """Return what `learn` gives, which is called once per key, set of rows and parameters."""
         if self._learned_with != self.param_set.in_force():
@@ -170,6 +173,7 @@ class FeatureSampler(Parameterised, Described):
         features = check_names("feature", feature, self.task.feature_names, "feature")
         n_repeats = check_count("samples_per_row", samples_per_row)
         given = self._given(features, conditioning_set)
+        self.check_given(self.task, given)
         drawn = [name for name in features if name not in given]
         if lacking := [name for name in (*given, *features) if name not in data.columns]:
             raise InputError(f"`newdata` lacks {listing(lacking)}; add these columns.")
@@ -219,7 +223,7 @@ class _Codecs(dict[Name, Codec]):
         self._table = table
 
     def __missing__(self, name: Name) -> Codec:
-        return self.setdefault(name, Codec.learn(name, self._table[name]))
+        return self.setdefault(name, Codec.for_drawing(name, self._table[name]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Codecs, (self._table,)

@@ -5,16 +5,19 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from narwhals.dependencies import is_into_dataframe
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import get_tags
+from sklearn.utils import ClassifierTags, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
 from xplainfi.base.checks import check_choice, check_count
 from xplainfi.base.errors import InputError, XplainfiWarning
 from xplainfi.base.frames import read_column
 from xplainfi.base.params import real
+from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import Array, RandomState
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.task import Task
@@ -33,6 +36,9 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
     can stand in a pipeline under cross-validation. Significance is a one-sided `cpi` t test on the
     pooled folds. With the default method it asks whether a feature adds to the others, so of two
     near copies it keeps neither; use `k` with `PFI` or `MarginalSAGE` if that is not wanted.
+
+    It also predicts, with the estimator trained on *all* the columns given to `fit`. So `RFE` and
+    `RFECV` can eliminate features by its importances.
 
     Parameters
     ----------
@@ -59,9 +65,11 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
     Attributes
     ----------
     feature_importances_ : ndarray of shape (n_features,)
-        The importances.
+        The importances, with 0 for negative ones, which `RFE` would otherwise square.
     importance_ : DataFrame
         The method's table, with adjusted p-values unless `k` is given.
+    learner_ : Learner
+        The estimator, trained on all rows and columns.
 
     Examples
     --------
@@ -144,12 +152,44 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*folds are pooled", XplainfiWarning)
             self.importance_ = method.compute().importance(**test if k is None else {})
-        self.feature_importances_ = self.importance_["importance"].to_numpy()
+        importances = self.importance_["importance"].to_numpy()
+        self.feature_importances_ = importances.clip(min=0)
         if k is None:
             self.support_ = self.importance_["p_value"].to_numpy() <= alpha
         else:
-            self.support_ = np.argsort(np.argsort(-self.feature_importances_, kind="stable")) < k
+            self.support_ = np.argsort(np.argsort(-importances, kind="stable")) < k
+        if task.n_classes:
+            self.classes_ = np.unique(np.ravel(y))
+            learner.predict_type = "prob" if self._has_probabilities() else "response"
+        self.learner_ = learner.fitted(task, task.row_ids, draw_seed(self.random_state))
         return self
+
+    def _has_probabilities(self) -> bool:
+        return "prob" in as_learner(self.estimator).predict_types
+
+    def _predicted(self, X: Any) -> Any:
+        check_is_fitted(self)
+        as_it_is = is_into_dataframe(X) and hasattr(self, "feature_names_in_")
+        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
+        checks = {} if as_it_is else {"ensure_all_finite": finite}
+        X = validate_data(self, X, reset=False, skip_check_array=as_it_is, **checks)
+        names = self.importance_["feature"].tolist()
+        return self.learner_.predict_newdata(X if as_it_is else pd.DataFrame(X, columns=names))
+
+    def predict(self, X: Any) -> Array:
+        """Return the estimator's predictions from all columns."""
+        return np.asarray(self._predicted(X).response)
+
+    @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """Return the estimator's probabilities from all columns, in the order of `classes_`."""
+        return np.asarray(self._predicted(X).prob[self.classes_.tolist()])
+
+    def score(self, X: Any, y: Any) -> float:
+        """Return the accuracy of `predict`, or its R²."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        return float((accuracy_score if is_classifier(self) else r2_score)(y, self.predict(X)))
 
     def _get_support_mask(self) -> Array:
         check_is_fitted(self)
@@ -158,6 +198,8 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
+        if as_learner(self.estimator).task_type == "classif":
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         tagged = hasattr(self.estimator, "__sklearn_tags__")
         tags.input_tags.allow_nan = not tagged or get_tags(self.estimator).input_tags.allow_nan
         return tags

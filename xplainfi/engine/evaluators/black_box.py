@@ -87,6 +87,10 @@ class BlackBox:
         frame.index = pd.RangeIndex(len(frame)) if self.index is None else self.index[rows]
         return frame
 
+    def reads(self, names: Sequence[Name]) -> bool:
+        """Say whether the model gets any of some features."""
+        return any(name in self.position for name in names)
+
     def predicting(self, kinds: Collection[str]) -> Self:
         """Return the evaluator for other kinds of output."""
         return type(self)(self.model, self.table, kinds, self.batch_size, self.index)

@@ -59,6 +59,10 @@ class Evaluator:
         """The predictions for the rows as they are."""
         return self.black_box.baseline
 
+    def reads(self, names: Sequence[Name]) -> bool:
+        """Say whether some features may affect the predictions."""
+        return self.black_box.reads(names)
+
     def part(self, rows: Array) -> Self:
         """Return the evaluator for some of the rows."""
         return type(self)(self.black_box.part(rows))

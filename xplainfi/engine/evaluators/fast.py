@@ -13,7 +13,7 @@ from xplainfi.base.classes import class_key
 from xplainfi.base.errors import ModelError
 from xplainfi.base.links import apply_link
 from xplainfi.base.table import Draws
-from xplainfi.base.types import Array
+from xplainfi.base.types import Array, Name
 from xplainfi.core.model import check_finite
 from xplainfi.core.truth import Output
 from xplainfi.engine.evaluators.black_box import BlackBox
@@ -74,6 +74,15 @@ class FastEvaluator(Evaluator):
         self.design, self.link, self.tolerance = design, link, tolerance
         #: The kinds of `_unusual` values that the model has been seen to take.
         self._accepted: set[str] = set()
+
+    @property
+    def _used(self) -> Array:
+        """Marks the columns of the design that the model uses."""
+        raise NotImplementedError
+
+    def reads(self, names: Sequence[Name]) -> bool:
+        """Say whether the model uses a column that comes from some features."""
+        return bool(self._used[self.design.columns(names)].any())
 
     def _raw(self, X: Array) -> Array:
         """Return the raw outputs for some rows of the design, by output and row."""

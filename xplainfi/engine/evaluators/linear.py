@@ -1,6 +1,7 @@
 """The evaluator for linear models: a replaced column moves the linear predictor."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,11 @@ from scipy.sparse import issparse
 
 from xplainfi.base.classes import class_key
 from xplainfi.base.links import apply_link
-from xplainfi.base.types import Array
+from xplainfi.base.types import Array, Name
 from xplainfi.engine.evaluators.black_box import BlackBox
+from xplainfi.engine.evaluators.columnwise import sources
 from xplainfi.engine.evaluators.design import Design
-from xplainfi.engine.evaluators.evaluator import evaluators
+from xplainfi.engine.evaluators.evaluator import Evaluator, evaluators
 from xplainfi.engine.evaluators.fast import FastEvaluator, last_step
 from xplainfi.kernels.nodes import InputFormat
 
@@ -80,6 +82,10 @@ class LinearEvaluator(FastEvaluator):
         """Return how many sets of draws `replace` should get: few, to stay in the cache."""
         return max(1, _CHUNK_CELLS // cells_per_set)
 
+    @cached_property
+    def _used(self) -> Array:
+        return np.asarray(self._coefficients.any(axis=0))
+
     def terms(self, columns: Array, values: Array) -> Array:
         """Return what some columns, given as rows of `values`, add to each output."""
         total = np.zeros((len(self._coefficients), values.shape[1]))
@@ -137,6 +143,22 @@ class LinearEvaluator(FastEvaluator):
                 np.reciprocal(shares, out=shares)
                 return np.asarray(own * (shares @ drawn.transpose(1, 2, 0)).transpose(2, 0, 1))
         return super()._totals(X, reference, absent, paired)
+
+
+def count_coefficients(evaluator: BlackBox | Evaluator, sets: Sequence[list[Name]]) -> list[float]:
+    """Return a model's number of free coefficients for each set of features.
+
+    A model that is not known to be linear has infinitely many.
+    """
+    box = evaluator.black_box if isinstance(evaluator, Evaluator) else evaluator
+    try:
+        steps, estimator = last_step(box, LINKS)
+        _link(estimator, ())
+        widths = np.bincount(sources(steps, len(box.position)), minlength=len(box.position))
+    except NotImplementedError:
+        return [np.inf] * len(sets)
+    widths *= max(1, len(getattr(estimator, "classes_", ())) - 1)
+    return [sum(widths[box.position[n]] for n in names if n in box.position) for names in sets]
 
 
 def _probabilities(raw: Array) -> Array:

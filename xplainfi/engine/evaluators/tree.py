@@ -82,6 +82,10 @@ class TreeEvaluator(FastEvaluator):
         rounding = np.spacing(np.abs(raw).max()) * np.sqrt(len(trees.roots))
         return super()._linked or bool(rounding > 1e-4 * raw.std(dtype=float) > 0)
 
+    @cached_property
+    def _used(self) -> Array:
+        return np.bincount(self.ensemble.trees.split_columns, minlength=len(self.design.owners)) > 0
+
     def _scaled(self, raw: Array) -> Array:
         if self.ensemble.divisor != 1:
             raw /= self.ensemble.divisor

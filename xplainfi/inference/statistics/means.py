@@ -23,11 +23,14 @@ class Totals:
         The denominators.
     extra_variance : ndarray of shape (n_features,) or float
         What other sources than these units add to the variance of ``sum(numerator)``.
+    variance_factor : ndarray of shape (n_features,) or float
+        Multiplies the units' own share of that variance.
     """
 
     numerator: Array
     denominator: Array
     extra_variance: Array | float = 0.0
+    variance_factor: Array | float = 1.0
 
     @classmethod
     def of(
@@ -53,7 +56,7 @@ class Totals:
             quotient = self.quotient
             residuals = self.numerator - quotient[:, None] * self.denominator
             variance = np.einsum("ij,ij->i", residuals, residuals) * n / np.float64(n - 1)
-            variance += self.extra_variance
+            variance = variance * self.variance_factor + self.extra_variance
             return quotient, np.sqrt(variance if n > 1 else variance * np.nan) / np.abs(denominator)
 
 

@@ -1,44 +1,152 @@
-"""Drawing a class from calibrated probabilities."""
-
-import warnings
-from typing import Any
+"""The probabilities of a few classes given the inputs, and drawing from them."""
 
 import numpy as np
+from attrs import frozen
+from scipy.optimize import minimize
 
-from xplainfi.adapters.scikit_learn import with_penalty
-from xplainfi.base.standardise import Standardiser
+from xplainfi.base.links import apply_link
 from xplainfi.base.types import Array
-from xplainfi.samplers.residual.cross_fitting import boost, clearly_lower, fit_learner
-from xplainfi.samplers.residual.problem import Problem
-from xplainfi.samplers.residual.smoother import Smoother
+from xplainfi.forests.boosting import LogLoss
+from xplainfi.samplers.residual.cross_fitting import Boosted, Learned
+from xplainfi.samplers.residual.inputs import Rows
+from xplainfi.samplers.residual.problem import Problem, clearly_lower
+from xplainfi.samplers.residual.regression import best_scale
+from xplainfi.samplers.residual.smoother import Smoother, fit_smoother, quick_fit, reduced
 
-_LEAST_PROBABILITY = 1e-4
-
-
-class _Calibration:
-    """Multinomial logistic regression of the classes on held-out scores."""
-
-    def __init__(self, scores: Array, y: Array, n_classes: int) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
-        self._shares = np.bincount(y, minlength=n_classes) / len(y)
-        self._z = Standardiser.of(scores)
-        self._model: Any = None
-        if np.count_nonzero(self._shares) > 1:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                self._model = with_penalty(LogisticRegression(), 0.1)
-                self._model.fit(self._z(scores), y)
-
-    def __call__(self, scores: Array) -> Array:
-        prob = np.tile(self._shares, (len(scores), 1))
-        if self._model is not None:
-            prob[:, self._model.classes_] = self._model.predict_proba(self._z(scores))
-        return prob
+MOST_CLASSES = 32
+#: Calibration needs no more rows than this, and penalises its squared slopes by half of that.
+_CALIBRATION_ROWS, _PENALTY = 4000, 0.05
 
 
 def _log(prob: Array) -> Array:
-    return np.asarray(np.log(prob + _LEAST_PROBABILITY))
+    return np.asarray(np.log(prob + 1e-4))
+
+
+@frozen(eq=False)
+class _Calibration:
+    """Multinomial logistic regression of the classes on held-out scores. Two have one logit."""
+
+    intercepts: Array
+    slopes: Array
+
+    @classmethod
+    def fit(cls, scores: Array, Y: Array) -> "_Calibration":
+        step = -(-Y.shape[1] // _CALIBRATION_ROWS)
+        shares, scores, Y = np.log(Y.mean(axis=1) + 1e-9), scores[:, ::step], Y[:, ::step]
+        centre, n, k = scores.mean(axis=1, keepdims=True), Y.shape[1], len(Y) - (len(Y) == 2)
+        # On uncorrelated z-scores, few iterations are enough.
+        spectrum, vectors = np.linalg.eigh((scores - centre) @ (scores - centre).T / n)
+        kept = spectrum > max(1e-6 * spectrum[-1], 1e-18)
+        whitening = (vectors[:, kept] / np.sqrt(spectrum[kept])).T
+        A = np.vstack([np.ones(n), whitening @ (scores - centre)]).astype(np.float32)
+        # A rare class has little curvature, so its steps are scaled up.
+        gains, y = np.sqrt(np.exp(shares[-k:, None]) + 1 / n) ** -1, Y.argmax(axis=0)
+        cells = y * n + np.arange(n)
+
+        def objective(flat: Array) -> tuple[float, Array]:
+            weights = flat.reshape(k, -1) * gains
+            prob = apply_link(weights.astype(np.float32) @ A, "logit")
+            loss = -np.log(prob.take(cells) + 1e-30).sum(dtype=float)
+            prob.ravel()[cells] -= 1
+            weights[:, 0] = 0
+            gradient = (prob[-k:] @ A.T + _PENALTY * weights) * gains
+            return (loss + _PENALTY / 2 * np.vdot(weights, weights)) / n, gradient.ravel() / n
+
+        start = np.zeros((k, len(A)))
+        start[:, 0] = (shares - shares[0])[-k:] / gains[:, 0]
+        options = {"maxiter": 40, "ftol": 1e-4}
+        found = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+        weights = found.x.reshape(k, -1) * gains
+        slopes = weights[:, 1:] @ whitening
+        return cls(weights[:, 0] - (slopes @ centre)[:, 0], slopes)
+
+    def __call__(self, scores: Array) -> Array:
+        """Return the logits, with the same axes as the scores."""
+        logits = np.tensordot(self.slopes, scores, 1)
+        return np.asarray((logits.T + self.intercepts).T.astype(np.float32))
+
+
+def indicators(y: Array) -> Array:
+    """Return a row for each of the classes, which are numbered from 0."""
+    return np.asarray(y == np.arange(y.max() + 1)[:, None], dtype=float)
+
+
+def _outputs(Y: Array) -> Array:
+    """Return what the smoother predicts: one of two indicators, or all of more."""
+    return Y[1:] if len(Y) == 2 else Y
+
+
+@frozen(eq=False)
+class Classification:
+    """Fitted probabilities: a calibrated smoother of the indicators, then boosting if that helps.
+
+    Attributes
+    ----------
+    smoother, boosted, learned
+        As in `Regression`.
+    calibration : callable
+        From the smoother's outputs, or the learner's log probabilities, to logits.
+    held_out : ndarray of shape (n_classes, n_held_out)
+        The probabilities of the first rows, from fits that did not see them.
+    """
+
+    smoother: Smoother
+    boosted: Boosted | None
+    learned: Learned | None
+    calibration: _Calibration
+    held_out: Array
+
+    @classmethod
+    def fit(cls, problem: Problem) -> "Classification":
+        """Fit the problem's classes."""
+        Y = indicators(problem.y)
+        if problem.learner is not None and (learned := Learned.fit(problem, Y)):
+            scores = _log(learned.held_out)
+            calibration = _Calibration.fit(scores, Y[:, : scores.shape[1]])
+            held_out = apply_link(calibration(scores), "logit")
+            return cls(Smoother.constant(problem, Y), None, learned, calibration, held_out)
+        some = _outputs(indicators(problem.sample.y))
+        predicted = {s: quick_fit(problem.sample, some, s).clip(0, 1) for s in ("values", "ranks")}
+        scale = best_scale({s: np.square(p - some).sum(0) for s, p in predicted.items()}, "values")
+        return cls._boosted(problem, Y, fit_smoother(problem, _outputs(Y), scale))
+
+    @classmethod
+    def _boosted(
+        cls, problem: Problem, Y: Array, smoother: Smoother, like: Boosted | None = None
+    ) -> "Classification":
+        if smoother.error >= 0.999 * _outputs(Y).var(axis=1).sum() * Y.shape[1]:
+            smoother = Smoother.constant(problem, _outputs(Y))
+        calibration = _Calibration.fit(smoother.held_out, Y)
+        logits = calibration(smoother.held_out)
+        prob = apply_link(logits, "logit")
+        losses = -_log((prob * Y).sum(axis=0))
+        if losses.mean() > 0.003 and (
+            boosted := Boosted.fit(problem, smoother, LogLoss, Y, logits, like)
+        ):
+            better, n = apply_link(boosted.held_out, "logit"), boosted.held_out.shape[1]
+            if clearly_lower(-_log((better * Y[:, :n]).sum(axis=0)), losses[:n]):
+                return cls(smoother, boosted, None, calibration, better)
+        return cls(smoother, None, None, calibration, prob)
+
+    def without(self, problem: Problem) -> "Classification":
+        """Return the fit for a problem with fewer conditioning columns, starting from this one."""
+        Y = indicators(problem.y)
+        smoother = reduced(self.smoother, problem, _outputs(Y))
+        if smoother is self.smoother and (
+            self.boosted is None or problem.given[self.boosted.reads(problem.rows)].all()
+        ):
+            return self
+        return self._boosted(problem, Y, smoother, self.boosted)
+
+    def predict(self, rows: Rows) -> Array:
+        """Return the probabilities by class, repeat and row."""
+        if self.learned is not None:
+            return apply_link(self.calibration(_log(self.learned.predict(rows))), "logit")
+        smooth = self.smoother.predict(rows)
+        logits = self.calibration(smooth)
+        if self.boosted is not None:
+            logits = logits + self.boosted.predict(rows, smooth)
+        return apply_link(logits, "logit")
 
 
 class ClassModel:
@@ -49,91 +157,27 @@ class ClassModel:
 
     Attributes
     ----------
-    rows, cells : ndarray
-        The donors' positions among the training rows, and their one cell.
+    ids, cells : ndarray
+        The donors' row ids, and their one cell.
     """
 
     def __init__(self, problem: Problem) -> None:
-        Z, y, folds = problem.Z, problem.y, problem.folds
-        n_classes = int(y.max()) + 1
-        indicators = np.eye(n_classes)[y]
-        self._shares = indicators.mean(axis=0)
-        self._smoother, self._flexible, self._columns = None, None, np.arange(Z.shape[1])
-        prob = np.tile(self._shares, (len(y), 1))
-        if problem.learner is not None and Z.shape[1]:
-            self._flexible = fit_learner(
-                problem.learner, Z, y, n_classes, folds, problem.units, problem.seed
-            )
-        else:
-            smoother = Smoother.fit(Z, indicators, folds)
-            self._columns, inputs = smoother.leading(30), Z[:, smoother.leading(30)]
-            if ((indicators - smoother.held_out) ** 2).sum() < ((indicators - prob) ** 2).sum():
-                self._smoother = smoother
-                self._first = _Calibration(smoother.held_out, y, n_classes)
-                prob = self._first(smoother.held_out)
-                inputs = np.hstack([inputs, smoother.held_out])
+        self._fit = Classification.fit(problem)
+        prob = self._fit.held_out
+        n = prob.shape[1]
+        own = problem.y[:n], np.arange(n)
+        self._tops, self._widths = np.cumsum(prob, axis=0)[own], prob[own]
+        self.ids, self.cells = problem.ids[:n], np.zeros(n, dtype=np.intp)
 
-            def worth_it(rows: Array, found: Array) -> bool:
-                return clearly_lower(
-                    *(-_log(p[np.arange(len(rows)), y[rows]]) for p in (found, prob[rows]))
-                )
-
-            if -_log(prob[np.arange(len(y)), y]).mean() > 0.01:
-                self._flexible = boost(inputs, y, n_classes, folds, worth_it, problem.seed)
-        self.rows = np.arange(len(y))
-        if self._flexible is not None:
-            self.rows, scores = self._flexible.rows, _log(self._flexible.held_out)
-            self._second = _Calibration(scores, y[self.rows], n_classes)
-            prob = self._second(scores)
-        own = np.arange(len(self.rows)), y[self.rows]
-        self._tops, self._widths = np.cumsum(prob, axis=1)[own], prob[own]
-        self.cells = np.zeros(len(self.rows), dtype=np.intp)
-
-    def describe(self, Z: Array) -> tuple[Array, Array]:
-        """Return each row's cell, and its cumulative class probabilities."""
-        prob, inputs = np.tile(self._shares, (len(Z), 1)), Z[:, self._columns]
-        if self._smoother is not None:
-            scores = self._smoother.predict(Z)
-            prob, inputs = self._first(scores), np.hstack([inputs, scores])
-        if self._flexible is not None:
-            prob = self._second(_log(self._flexible.predict(inputs)))
-        return np.zeros(len(Z), dtype=np.intp), np.cumsum(prob, axis=1)
+    def describe(self, rows: Rows) -> tuple[Array, Array]:
+        """Return each row's cell, and its probabilities."""
+        return np.zeros(len(rows), dtype=np.intp), self._fit.predict(rows)
 
     def draw(self, described: Array, donors: Array, rng: np.random.Generator) -> Array:
         """Return classes by repeat and row, given the rows' descriptions and their donors."""
         place = self._tops.take(donors) - rng.random(donors.shape) * self._widths.take(donors)
-        return np.asarray(sum(place > described[..., k] for k in range(described.shape[-1] - 1)))
-
-
-class ManyClassModel:
-    """The distribution of very many classes: that of the training rows in a tree's leaves.
-
-    The tree predicts a random embedding of the classes, so its cost does not grow with their
-    number.
-
-    Attributes
-    ----------
-    rows, cells : ndarray
-        The donors' positions among the training rows, and their leaves.
-    """
-
-    def __init__(self, problem: Problem) -> None:
-        from sklearn.tree import DecisionTreeRegressor
-
-        self._y, self.rows = problem.y, np.arange(len(problem.y))
-        embedding = np.random.default_rng(problem.seed).normal(size=(problem.y.max() + 1, 32))
-        self._tree = DecisionTreeRegressor(min_samples_leaf=5, random_state=problem.seed)
-        self._tree.fit(_padded(problem.Z), embedding[problem.y])
-        self.cells = self.describe(problem.Z)[0]
-
-    def describe(self, Z: Array) -> tuple[Array, Array]:
-        """Return each row's leaf; nothing else is needed."""
-        return self._tree.apply(_padded(Z)), np.zeros((len(Z), 0))
-
-    def draw(self, described: Array, donors: Array, rng: np.random.Generator) -> Array:
-        """Return the donors' classes."""
-        return np.asarray(self._y.take(donors))
-
-
-def _padded(Z: Array) -> Array:
-    return Z if Z.shape[1] else np.zeros((len(Z), 1))
+        classes, below = np.zeros(donors.shape, dtype=np.intp), np.zeros(1)
+        for prob in described[:-1]:
+            below = below + prob
+            classes += place > below
+        return classes

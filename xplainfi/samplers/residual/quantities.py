@@ -2,18 +2,68 @@
 
 import numpy as np
 
-from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
-from xplainfi.samplers.residual.cross_fitting import boost, clearly_lower, fit_learner
-from xplainfi.samplers.residual.problem import Problem
-from xplainfi.samplers.residual.smoother import Smoother
+from xplainfi.samplers.residual.inputs import Rows
+from xplainfi.samplers.residual.problem import Problem, clearly_lower
+from xplainfi.samplers.residual.regression import Regression, best_scale
+from xplainfi.samplers.residual.scales import SCALES, Scale, make_scale
+from xplainfi.samplers.residual.smoother import Smoother, extended, quick_fit
+from xplainfi.samplers.residual.terms import LevelEffect, Linear
 
 _DONORS_PER_CELL, _MOST_CELLS = 60, 144
+#: With a higher kurtosis, a few rows would decide a least-squares fit of the values.
+_HEAVY_TAILS, _VERY_HEAVY_TAILS = 8, 20
 
 
 def _edges(values: Array, count: int) -> Array:
     """Return the cuts into equal parts, just above any tie so that rounding cannot split it."""
-    return np.asarray(np.quantile(values, np.arange(1, count) / count) + 1e-9)
+    return np.asarray(np.sort(values)[np.arange(1, count) * len(values) // count] + 1e-9)
+
+
+def _ranks(values: Array) -> Array:
+    ordered = np.sort(values)
+    return np.asarray(np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right"))
+
+
+def _kurtosis(values: Array) -> float:
+    squares = np.square(values - values.mean())
+    return float(squares @ squares * len(values) / (squares.sum() ** 2 + 1e-300))
+
+
+def _fit_mean(problem: Problem) -> tuple[Scale, Regression]:
+    """Fit the mean on the best scale, which is the same for the quantity and its inputs.
+
+    The values are kept unless another scale ranks held-out rows clearly better, or unless that is
+    a tie and they have heavy tails which the fit does not explain.
+    """
+    distinct, counts = np.unique(problem.y, return_counts=True)
+    scales = {name: make_scale(name, distinct, counts) for name in SCALES}
+    kurtosis = _kurtosis(scales["values"](problem.y))
+    name = "ranks" if kurtosis > _VERY_HEAVY_TAILS else "values"
+    if problem.learner is not None:
+        return scales[name], Regression.fit(problem, scales[name](problem.y), name)
+    some, ranks = problem.sample, _ranks(problem.sample.y)
+    losses = {
+        n: np.abs(_ranks(quick_fit(some, s(some.y)[None], n)[0]) - ranks) for n, s in scales.items()
+    }
+    name = best_scale(losses, name)
+    fit = Regression.fit(problem, scales[name](problem.y), name)
+    heavy = name == "values" and min(kurtosis, _kurtosis(fit.residuals)) > _HEAVY_TAILS
+    if heavy and (name := best_scale(losses, "ranks")) != "values":
+        fit = Regression.fit(problem, scales[name](problem.y), name)
+    return scales[name], fit
+
+
+def centred_within(cells: Array, residuals: Array) -> Array:
+    """Take off the part of each cell's mean residual that is only noise (James and Stein 1961)."""
+    counts = np.bincount(cells)
+    means = np.bincount(cells, residuals) / np.maximum(counts, 1)
+    within = np.bincount(cells, np.square(residuals - means[cells])) / np.maximum(counts - 1, 1)
+    z_squared = (counts * means**2 / (within + 1e-300))[counts > 1]
+    noise = min(1, 1 / (z_squared.mean() + 1e-300)) if len(z_squared) else 0
+    # That takes the same share of one row's variance out of the cell, which is given back.
+    restored = np.sqrt(np.maximum(counts, 2) / (np.maximum(counts, 2) - noise * (2 - noise)))
+    return np.asarray((residuals - means[cells]) * restored[cells] + (1 - noise) * means[cells])
 
 
 class QuantityModel:
@@ -24,53 +74,29 @@ class QuantityModel:
 
     Attributes
     ----------
-    rows, cells : ndarray
-        The donors' positions among the training rows, and their cells.
+    ids, cells : ndarray
+        The donors' row ids, and their cells.
     """
 
     def __init__(self, problem: Problem) -> None:
-        Z, folds = problem.Z, problem.folds
-        self._z = Standardiser.of(problem.y)
-        y = self._z(problem.y)
-        self._flexible, self._smoother, self._columns = None, None, np.arange(Z.shape[1])
-        means, self._scale = np.zeros(len(y)), 1.0
-        if problem.learner is not None and Z.shape[1]:
-            self._flexible = fit_learner(
-                problem.learner, Z, y, 0, folds, problem.units, problem.seed
-            )
-        else:
-            self._smoother = Smoother.fit(Z, y[:, None], folds)
-            means, self._columns = self._smoother.held_out[:, 0], self._smoother.leading(30)
-            left = y - means
-            if (scale := left.std()) > 1e-7:
-                self._scale, left = scale, left / scale
+        self._scale, self._mean = _fit_mean(problem)
+        residuals, n = self._mean.residuals, len(self._mean.residuals)
+        self.ids = problem.ids[:n]
+        self._fit_spread(problem, np.abs(residuals))
+        self._make_cells(self._mean.means)
+        # The fit saw stray values tamed, but they are drawn as they are.
+        stray = (self._scale(problem.y, tame=False) - self._scale(problem.y))[:n]
+        self._residuals = centred_within(self.cells, residuals) + stray
 
-                def worth_it(rows: Array, found: Array) -> bool:
-                    return clearly_lower((left[rows] - found[:, 0]) ** 2, left[rows] ** 2)
-
-                self._flexible = boost(Z[:, self._columns], left, 0, folds, worth_it, problem.seed)
-        self.rows = np.arange(len(y)) if self._flexible is None else self._flexible.rows
-        added = 0 if self._flexible is None else self._scale * self._flexible.held_out[:, 0]
-        Z, self._residuals = Z[self.rows], (y - means)[self.rows] - added
-        self._fit_spread(Z, folds[self.rows])
-        # Donors get their cells from the smoother's full fit, as new rows do. Held-out predictions
-        # differ from fold to fold, so with little signal they would group the donors by fold.
-        self._make_cells(self._smooth(Z) + added)
-
-    def _smooth(self, Z: Array) -> Array:
-        return np.zeros(len(Z)) if self._smoother is None else self._smoother.predict(Z)[:, 0]
-
-    def _spread_of(self, Z: Array) -> Array:
-        if self._spread is None:
-            return np.ones(len(Z))
-        return np.asarray(np.maximum(self._spread.predict(Z)[:, 0], self._floor))
-
-    def _fit_spread(self, Z: Array, folds: Array) -> None:
-        sizes = np.abs(self._residuals)
-        spread = Smoother.fit(Z, sizes[:, None], folds)
-        useful = clearly_lower((sizes - spread.held_out[:, 0]) ** 2, (sizes - sizes.mean()) ** 2)
+    def _fit_spread(self, problem: Problem, sizes: Array) -> None:
+        mean, n = self._mean.smoother, len(sizes)
+        unknown = [t.uncertainty(problem, n) for t in mean.terms if isinstance(t, LevelEffect)]
+        donors, sizes = problem.first(n), np.minimum(sizes, 6 * sizes.mean())[None]
+        start = Smoother.of(donors, sizes, mean.scale, [Linear(donors.usable[:0]), *unknown])
+        spread = extended(start, donors, sizes, None)
+        useful = clearly_lower(*np.square([sizes[0] - spread.held_out[0], sizes[0] - sizes.mean()]))
         self._spread, self._floor = spread if useful else None, 0.05 * sizes.mean()
-        self._spreads = self._spread_of(Z)
+        self._spreads = np.maximum(spread.fitted[0], self._floor) if useful else np.ones(n)
 
     def _make_cells(self, means: Array) -> None:
         n_cells = min(max(1, len(means) // _DONORS_PER_CELL), _MOST_CELLS)
@@ -86,25 +112,27 @@ class QuantityModel:
         self.cells = self._cells(means, self._spreads)
 
     def _cells(self, means: Array, spreads: Array) -> Array:
-        width = self._mean_edges.shape[1] + 1
         if self._spread is None:
             return np.searchsorted(self._mean_edges[0], means)
         bands = np.searchsorted(self._spread_edges, spreads)
-        return np.asarray(bands * width + (means[:, None] > self._mean_edges[bands]).sum(axis=1))
+        steps = (means > edges.take(bands) for edges in self._mean_edges.T)
+        return np.asarray(sum(steps, bands * (self._mean_edges.shape[1] + 1)))
 
-    def describe(self, Z: Array) -> tuple[Array, Array]:
-        """Return each row's cell, and its predicted mean and spread as two columns."""
-        means, spreads = self._smooth(Z), self._spread_of(Z)
-        if self._flexible is not None:
-            means = means + self._scale * self._flexible.predict(Z[:, self._columns])[:, 0]
-        return self._cells(means, spreads), np.array([means, spreads]).T
+    def describe(self, rows: Rows) -> tuple[Array, tuple[Array, Array]]:
+        """Return each row's cell, and its predicted mean and spread."""
+        means, spreads = self._mean.predict(rows), np.ones(1)
+        if self._spread is not None:
+            spreads = np.maximum(self._spread.predict(rows)[0], self._floor)
+            means, spreads = np.broadcast_arrays(means, spreads)
+        return self._cells(means, spreads), (means, spreads)
 
-    def draw(self, described: Array, donors: Array, rng: np.random.Generator) -> Array:
+    def draw(
+        self, described: tuple[Array, Array], donors: Array, rng: np.random.Generator
+    ) -> Array:
         """Return values by repeat and row, given the rows' descriptions and their donors."""
+        means, spreads = described
         drawn: Array = self._residuals.take(donors)
         if self._spread is not None:
-            drawn *= (described[..., 1] / self._spreads.take(donors)).clip(0.5, 2)
-        drawn += described[..., 0]
-        drawn *= self._z.scale
-        drawn += self._z.mean
-        return drawn
+            drawn *= (spreads / self._spreads.take(donors)).clip(0.5, 2)
+        drawn += means
+        return self._scale.inverse(drawn)

@@ -1,27 +1,32 @@
 """ConditionalResidualSampler."""
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
-from xplainfi.base.columns import ENCODABLE
+from xplainfi.base.casting import conform
+from xplainfi.base.columns import ENCODABLE, join_columns
 from xplainfi.base.errors import InputError
 from xplainfi.base.parallel import one_thread
 from xplainfi.base.seeds import draw_seed
-from xplainfi.base.table import Draws
-from xplainfi.base.types import Array, Name, Names, RandomState, TaskType
+from xplainfi.base.table import Draws, Table
+from xplainfi.base.types import Array, Column, Name, Names, RandomState, TaskType
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.learner import Learner
 from xplainfi.core.task import Task
 from xplainfi.samplers.conditional import ConditionalSampler
 from xplainfi.samplers.donors import copy_from_cells
 from xplainfi.samplers.request import Request
-from xplainfi.samplers.residual.feature_model import FeatureModel
-from xplainfi.samplers.residual.inputs import Input, stack
-from xplainfi.samplers.residual.problem import Problem
+from xplainfi.samplers.residual.feature_model import FEWEST_ROWS, FeatureModel
+from xplainfi.samplers.residual.inputs import Inputs, Rows
+from xplainfi.samplers.residual.problem import N_FOLDS, Problem
+from xplainfi.samplers.residual.relations import Relations
+from xplainfi.samplers.residual.target import ClassTarget, NumericTarget
 
-_FEWEST_ROWS = 8
 #: With fewer training cells than this, the fits are too small to gain from several threads.
 _CELLS_WORTH_THREADS = 2**21
 
@@ -73,56 +78,107 @@ class ConditionalResidualSampler(ConditionalSampler):
         self.learner = _untrained("learner", learner, "regr")
         self.classifier = _untrained("classifier", classifier, "classif")
 
-    def _inputs(self, name: Name, codes: Array) -> list[Array]:
-        codec = self.codecs[name]
-        known = self.learned("inputs", dict[Name, Input])
-        if name not in known:
-            known[name] = Input.learn(self.training.codes(name, codec), codec.nominal)
-        return known[name].expand(codes)
+    def training_data(self, given: Iterable[Name] = ()) -> tuple[Problem, Relations]:
+        """Return the training rows of the features and some other columns, and their relations."""
+        features = self.task.feature_names
+        others = self.in_order(set(given).difference(features))
+        return self.learned(("data", others), partial(self._prepare, [*features, *others]))
 
-    def _fit(self, name: Name, given: tuple[Name, ...]) -> FeatureModel:
-        training, codecs, rng = self.training, self.codecs, self.fit_stream(name, given)
-        columns = [
-            c for other in given for c in self._inputs(other, training.codes(other, codecs[other]))
-        ]
+    def _prepare(self, names: list[Name]) -> tuple[Problem, Relations]:
         units = self.task.units(self.rows)
-        problem = Problem(
-            stack(columns, (len(training),)),
-            training.codes(name, codecs[name]),
-            rng.permutation(units.max() + 1)[units],
-            self.learner,
-            draw_seed(rng),
+        units = self.fit_stream("folds").permutation(units.max() + 1)[units]
+        order = np.lexsort((units, units % N_FOLDS))
+        table, codecs, units = self.training.take(order), self.codecs, units[order]
+        rows = Inputs(table, {name: codecs[name] for name in names}).rows(table)
+        everything = np.ones(len(names), dtype=bool)
+        problem = Problem(rows, self.rows[order], units, units % N_FOLDS, everything, units)
+        return problem, Relations(rows, units)
+
+    def _fit(
+        self, name: Name, given: Array, problem: Problem, relations: Relations
+    ) -> FeatureModel:
+        seed = draw_seed(self.fit_stream(name, given.sum()))
+        own = evolve(
+            problem, given=given, y=problem.rows.own(name), learner=self.learner, seed=seed
         )
-        return FeatureModel(problem, codecs[name].levels is not None, self.classifier, self.rows)
+        return FeatureModel(name, own, relations, self.classifier)
+
+    def few_threads(self) -> AbstractContextManager[Any]:
+        """Keep to one thread, unless the fits are large enough to gain from more."""
+        built_in = self.learner is None and self.classifier is None
+        return one_thread(built_in and len(self.rows) * self.task.n_features < _CELLS_WORTH_THREADS)
+
+    def plausible_targets(self, request: Request) -> tuple[Array, Array]:
+        """Return a few targets for each row and their probabilities, given `request.given`."""
+        problem, _ = self.training_data()
+        inputs = problem.rows.inputs
+        with self.few_threads():
+            full: NumericTarget | ClassTarget = self.learned(
+                "target", partial(self._fit_target, problem)
+            )
+            given = inputs.mask(request.given)
+            model: NumericTarget | ClassTarget = self.learned(
+                ("target", given.tobytes()), lambda: full.given(given)
+            )
+            return model.points(_rows_of(request, inputs))
+
+    def _fit_target(self, problem: Problem) -> NumericTarget | ClassTarget:
+        truth, seed = self.task.ground_truth(problem.ids), draw_seed(self.fit_stream("target"))
+        kind = ClassTarget if truth.n_classes else NumericTarget
+        return kind(evolve(problem, y=truth.values, seed=seed))
 
     def _draw(self, request: Request) -> Draws:
-        if not request.given or len(self.rows) < _FEWEST_ROWS:
+        if len(self.rows) < FEWEST_ROWS:
             return copy_from_cells(request, self.training)
-        built_in = self.learner is None and self.classifier is None
-        with one_thread(built_in and len(self.rows) * len(request.given) < _CELLS_WORTH_THREADS):
-            return self._draw_in_turn(request)
+        problem, relations = self.training_data(request.given)
+        inputs = problem.rows.inputs
+        rows = _rows_of(request, inputs)
+        has_new_levels = (
+            inputs.columns[n].nominal and (rows.own(n) < 0).any() for n in request.features
+        )
+        if not request.given and not any(has_new_levels):
+            return copy_from_cells(request, self.training)
+        with self.few_threads():
+            return self._draw_in_turn(request, rows, problem, relations)
 
-    def _draw_in_turn(self, request: Request) -> Draws:
-        """Draw each feature given the conditioning columns and the features before it."""
-        table, codecs = request.table, self.codecs
-        inputs = {
-            name: self._inputs(name, table.codes(name, codecs[name])) for name in request.given
-        }
-        pool, donors = {}, list[Array]()
+    def _draw_in_turn(
+        self, request: Request, rows: Rows, problem: Problem, relations: Relations
+    ) -> Draws:
+        """Draw each feature given the conditioning columns and the features before it.
+
+        If that makes a row impossible, the row keeps its own values in this repeat.
+        """
+        inputs, shape = rows.inputs, (request.n_repeats, len(rows))
+        given, impossible, donors = inputs.mask(request.given), np.zeros(shape, bool), list[Array]()
         for name in request.features:
-            given = self.in_order(inputs)
-            model = self.learned((name, given), partial(self._fit, name, given))
-            columns = [column for other in given for column in inputs[other]]
-            own = table.codes(name, codecs[name])
-            codes, ids = model.draw(
-                columns, own, request.row_ids, request.n_repeats, request.stream(name)
-            )
-            pool[name] = codecs[name].decode(codes.ravel())
+            key = name, given.tobytes(), tuple(inputs.names[self.task.n_features :])
+            model = self.learned(key, partial(self._fit, name, given, problem, relations))
+            codes, marks, ids = model.draw(rows, request.row_ids, shape[0], request.stream(name))
+            rows, given = rows.with_drawn(name, codes), given | inputs.mask([name])
+            impossible |= marks
             donors += ids
-            if name != request.features[-1]:
-                inputs[name] = self._inputs(name, codes)
-        index = np.arange(request.n_repeats * len(table)).reshape(request.n_repeats, -1)
-        return Draws(pool, index, tuple(donors))
+        pool = {name: _decoded(name, rows, request.table, impossible) for name in request.features}
+        return Draws(pool, np.arange(impossible.size).reshape(shape), tuple(donors))
+
+
+def _rows_of(request: Request, inputs: Inputs) -> Rows:
+    """Encode the rows of a request, once for all features."""
+    return request.shared.get(("rows", len(inputs.names)), lambda _: inputs.rows(request.table))
+
+
+def _decoded(name: Name, rows: Rows, table: Table, kept: Array) -> Column:
+    """Return a drawn column. What a row keeps, or takes from another at hand, is copied exactly."""
+    codec, codes, own = rows.inputs.codecs[name], rows.codes(name), table[name]
+    if isinstance(own, np.ndarray) and own.dtype == codec.dtype == np.float64:
+        return np.where(kept, own, codes).ravel()
+    sources = np.where(kept | (codes == rows.own(name)), np.arange(len(table)), -1)
+    if codec.nominal:
+        sources = np.where((codes < 0) & ~kept, -1 - codes, sources).astype(np.intp)
+    sources, fresh = sources.ravel(), np.flatnonzero(sources < 0)
+    sources[fresh] = len(table) + np.arange(len(fresh))
+    return join_columns([own, conform(name, codec.decode(codes.ravel()[fresh]), own.dtype)]).take(
+        sources
+    )
 
 
 def _untrained(argument: str, learner: Any, task_type: TaskType) -> Learner | None:

@@ -1,196 +1,179 @@
-"""Ridge regression that adds the curves and the products that its residuals call for."""
+"""Ridge regression that adds the terms which its residuals call for, if they predict better."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from attrs import evolve, frozen
-from scipy.special import chdtri
+from attrs import frozen
 
 from xplainfi.base.types import Array
+from xplainfi.samplers.residual.inputs import Rows
+from xplainfi.samplers.residual.problem import Problem, clearly_lower
+from xplainfi.samplers.residual.ridge import ridge
+from xplainfi.samplers.residual.screening import Screening
+from xplainfi.samplers.residual.terms import (
+    Curve,
+    LevelEffect,
+    Linear,
+    Product,
+    Summary,
+    Switch,
+    Term,
+)
 
-_KNOTS = np.array([0.02, 0.08, 0.18, 0.29, 0.4, 0.5, 0.6, 0.71, 0.82, 0.92, 0.98])
-_PENALTIES = np.geomspace(1e-10, 1e3, 27)
-_ROUNDS, _TERMS_PER_ROUND, _MOST_SCREENED = 6, 4, 100
-#: The level of the test for adding a term: the chance per round of adding one that is only noise.
-_FALSE_ALARM = 0.01
+_ROUNDS = 6
+#: More inputs than this enter as one `Summary`, beside those that stand out.
+_MOST_LINEAR = 64
+#: Products are sought among this many leading inputs, or fewer with several outputs.
+_MOST_MULTIPLIED = 100
 
 
 @frozen(eq=False)
 class Smoother:
-    """A fitted model that is linear in some columns, in hinges of some and in some products.
+    """A fitted model of one or several outputs.
 
     Attributes
     ----------
-    columns : ndarray
-        The columns that enter as they are: all, or those that stand out, whichever predicts better.
-    curves : dict of int to ndarray
-        The knots of each column that has a curve.
-    products : list of pair of int
-        The columns that are multiplied.
-    intercepts, slopes : ndarray
-        The coefficients, with one column per output.
-    held_out : ndarray of shape (n_rows, n_outputs)
-        Each training row's prediction by a fit without its fold.
+    scale : str
+        The scale of the inputs.
+    terms : list of Term
+        The first is `Linear`.
+    intercepts, slopes
+        An intercept per output, and for each term the slopes by output and column.
+    held_out, fitted : ndarray of shape (n_outputs, n_rows)
+        Each training row's prediction by a fit without its fold, and by the final slopes.
     error : float
-        The sum of the squared errors of these.
-    weights : ndarray
-        How much each column matters, for `leading`.
+        The sum of the squared errors of `held_out`.
     """
 
-    columns: Array
-    curves: dict[int, Array]
-    products: list[tuple[int, int]]
+    scale: str
+    terms: Sequence[Term]
     intercepts: Array
-    slopes: Array
+    slopes: Sequence[Array]
     held_out: Array
+    fitted: Array
     error: float
-    weights: Array
 
     @classmethod
-    def fit(cls, Z: Array, Y: Array, folds: Array) -> "Smoother":
-        """Fit one or several outputs; a round of new terms stays only if it predicts better."""
-        everything = np.arange(Z.shape[1])
-        dense = cls._of(Z, Y, folds, everything, {}, [])
-        sparse = cls._of(Z, Y, folds, everything[:0], {}, [])
-        for _ in range(_ROUNDS):
-            columns = np.union1d(sparse.columns, _correlated(Z, Y - sparse.held_out))
-            if len(columns) == len(sparse.columns):
-                break
-            sparse = cls._of(Z, Y, folds, columns, {}, [])
-        model = min(sparse, dense, key=lambda each: each.error)
-        screened = dense.leading(_MOST_SCREENED)
-        knots, bins = _bins(Z, screened)
-        for _ in range(_ROUNDS):
-            residuals = Y - model.held_out
-            curves = model.curves | {j: knots[j] for j in _bent(bins, residuals, model.curves)}
-            products = model.products + _interacting(Z, screened, residuals, model.products)
-            if (len(curves), len(products)) == (len(model.curves), len(model.products)):
-                break
-            involved = [*curves, *np.ravel(products), *_correlated(Z, residuals)]
-            columns = np.union1d(model.columns, involved).astype(np.intp)
-            if (richer := cls._of(Z, Y, folds, columns, curves, products)).error >= model.error:
-                break
-            model = richer
-        return evolve(model, weights=np.maximum(model.weights, 1e-6 * dense.weights))
+    def of(cls, problem: Problem, Y: Array, scale: str, terms: Sequence[Term]) -> "Smoother":
+        """Fit given terms."""
+        parts = [term.training_basis(problem, scale) for term in terms]
+        basis = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        intercepts, slopes, held_out = ridge(basis, Y, problem.spans)
+        fitted, errors = slopes @ basis + intercepts[:, None], Y - held_out
+        by_term = np.hsplit(slopes, np.cumsum([len(part) for part in parts[:-1]], dtype=int))
+        return cls(scale, terms, intercepts, by_term, held_out, fitted, np.vdot(errors, errors))
 
     @classmethod
-    def _of(
-        cls,
-        Z: Array,
-        Y: Array,
-        folds: Array,
-        columns: Array,
-        curves: dict[int, Array],
-        products: list[tuple[int, int]],
-    ) -> "Smoother":
-        intercepts, slopes, held_out = _ridge(_basis(Z, columns, curves, products), Y, folds)
-        weights = np.zeros(Z.shape[1])
-        weights[columns] = np.abs(slopes[: len(columns)]).sum(axis=1)
-        weights[[*curves, *(j for pair in products for j in pair)]] = np.inf
-        error = ((Y - held_out) ** 2).sum()
-        return cls(columns, curves, products, intercepts, slopes, held_out, error, weights)
+    def constant(cls, problem: Problem, Y: Array) -> "Smoother":
+        """Predict the mean."""
+        means = np.broadcast_to(Y.mean(axis=1, keepdims=True), Y.shape)
+        terms, slopes = [Linear(problem.usable[:0])], [np.zeros((len(Y), 0))]
+        return cls("values", terms, means[:, 0], slopes, means, means, np.square(Y - means).sum())
 
-    def predict(self, Z: Array) -> Array:
-        """Return the outputs of some rows."""
-        return np.asarray(
-            _basis(Z, self.columns, self.curves, self.products) @ self.slopes + self.intercepts
+    def predict(self, rows: Rows) -> Array:
+        """Return the outputs by output, repeat and row."""
+        parts = (t.dot(rows, self.scale, s) for t, s in zip(self.terms, self.slopes, strict=True))
+        return np.asarray(sum(parts, self.intercepts[:, None, None]))
+
+    def reads(self, rows: Rows) -> Array:
+        """Return the positions of the columns that it depends on."""
+        return np.concatenate([term.reads(rows) for term in self.terms])
+
+    def weights(self, n_inputs: int) -> Array:
+        """Return how much each input matters; infinitely, in a curve or a product."""
+        weights = np.zeros(n_inputs)
+        for term, slopes in zip(self.terms, self.slopes, strict=True):
+            if isinstance(term, Linear | Summary):
+                own = term.slopes if isinstance(term, Summary) else slopes
+                weights[term.sources] += np.abs(own).sum(axis=0)
+            else:
+                weights[term.sources] = np.inf
+        return weights
+
+
+def fit_smoother(problem: Problem, Y: Array, scale: str) -> Smoother:
+    """Start from the inputs that stand out, or from all if that predicts better, and add terms."""
+    model = Smoother.of(problem, Y, scale, [Linear(problem.usable[:0])])
+    for _ in range(_ROUNDS):
+        chosen = np.union1d(
+            model.terms[0].sources, Screening(problem, scale, Y - model.held_out).correlated()
         )
-
-    def leading(self, count: int) -> Array:
-        """Return the columns that matter most, those of curves and products first."""
-        return np.sort(np.argsort(-self.weights, kind="stable")[:count])
-
-
-def _basis(
-    Z: Array, columns: Array, curves: dict[int, Array], products: list[tuple[int, int]]
-) -> Array:
-    start = len(columns)
-    basis = np.empty((start + sum(map(len, curves.values())) + len(products), len(Z)))
-    basis[:start] = Z.T[columns]
-    for j, knots in curves.items():
-        hinges = np.subtract(Z[:, j], knots[:, None], out=basis[start : start + len(knots)])
-        np.maximum(hinges, 0, out=hinges)
-        start += len(knots)
-    for row, (a, b) in zip(basis[start:], products, strict=True):
-        np.multiply(Z[:, a], Z[:, b], out=row)
-    return basis.T
+        if len(chosen) == len(model.terms[0].sources):
+            break
+        model = Smoother.of(problem, Y, scale, [Linear(chosen)])
+    everything: list[Term] = [Linear(problem.usable)]
+    if len(problem.usable) > _MOST_LINEAR:
+        everything = [model.terms[0], Summary.of(problem, Y, scale)]
+    dense = Smoother.of(problem, Y, scale, everything)
+    weights = dense.weights(len(problem.rows.inputs.owners))[problem.usable]
+    leading = np.argsort(-weights, kind="stable")[: int(_MOST_MULTIPLIED / len(Y) ** 0.5)]
+    return extended(
+        min(model, dense, key=lambda each: each.error), problem, Y, problem.usable[leading]
+    )
 
 
-def _ridge(B: Array, Y: Array, folds: Array) -> tuple[Array, Array, Array]:
-    """Return intercepts, slopes and held-out predictions, with the penalty that GCV prefers."""
-    n, centre, level = len(B), B.mean(axis=0), Y.mean(axis=0)
-    B, Y, wide = B - centre, Y - level, B.shape[1] > n
-    spectrum, vectors = np.linalg.eigh(B @ B.T if wide else B.T @ B)
-    kept = spectrum > 1e-12 * spectrum.max(initial=0)
-    spectrum, vectors = spectrum[kept], vectors[:, kept]
-    directions = B.T @ vectors / np.sqrt(spectrum) if wide else vectors
-    P = np.column_stack([B @ directions, np.ones(n)])
-    moments = P.T @ Y
-    explained = (moments[:-1] ** 2).sum(axis=1) / spectrum
-    shrink = spectrum / (spectrum + n * _PENALTIES[:, None])
-    errors = max((Y**2).sum() - explained.sum(), 0) + (1 - shrink) ** 2 @ explained
-    # Leaving out a fold must leave more rows than effective parameters.
-    freedom = 0.8 * n - 1 - shrink.sum(axis=1)
-    criterion = np.where(freedom > 0, errors / (freedom + 0.2 * n) ** 2, np.inf)
-    penalty = n * _PENALTIES[len(criterion) - 1 - np.argmin(criterion[::-1])]
-    diagonal, held_out = np.append(spectrum + penalty, n + 1e-9), np.empty_like(Y)
-    for fold in range(folds.max() + 1):
-        rows = np.flatnonzero(folds == fold)
-        own = P[rows]
-        held_out[rows] = own @ np.linalg.solve(
-            np.diag(diagonal) - own.T @ own, moments - own.T @ Y[rows]
-        )
-    slopes = directions @ (moments / diagonal[:, None])[:-1]
-    return level - centre @ slopes, slopes, held_out + level
+def extended(model: Smoother, problem: Problem, Y: Array, multiplied: Array | None) -> Smoother:
+    """Add rounds of terms for as long as they help; products only of some inputs."""
+    for _ in range(_ROUNDS):
+        residuals, (linear, *terms) = Y - model.held_out, model.terms
+        tests = Screening(problem, model.scale, residuals)
+        new = _curves(model, problem, tests) + _level_effects(problem, tests, residuals)
+        if multiplied is not None:
+            new += _interactions(model, problem, tests, multiplied)
+        sources = np.concatenate([linear.sources, tests.correlated(), *(t.sources for t in new)])
+        if not new and len(set(sources.tolist())) == len(linear.sources):
+            break
+        richer = Smoother.of(problem, Y, model.scale, [Linear(np.unique(sources)), *terms, *new])
+        model, gain = min(model, richer, key=lambda each: each.error), model.error - richer.error
+        if gain < 0.005 * model.error:
+            break
+    return model
 
 
-def _bins(Z: Array, screened: Array) -> tuple[dict[int, Array], dict[int, Array]]:
-    """Return the knots of the columns that have more than two values, and each row's interval."""
-    knots, bins = {}, {}
-    shares = _KNOTS if len(Z) >= 500 else _KNOTS[1::2]
-    for j in map(int, screened):
-        ordered = np.sort(Z[:, j])
-        inner = np.unique(ordered[(shares * len(Z)).astype(int)])
-        if len(inner := inner[(inner > ordered[0]) & (inner < ordered[-1])]):
-            knots[j], bins[j] = inner, (Z[:, j] > inner[:, None]).sum(axis=0)
-    return knots, bins
+def _taken(model: Smoother, kind: type[Term]) -> list[tuple[int, ...]]:
+    return [tuple(term.sources.tolist()) for term in model.terms if isinstance(term, kind)]
 
 
-def _strongest(statistics: Array, degrees: Array | int) -> Array:
-    """Return the few candidates whose chi-square statistics are beyond chance, adjusted for all."""
-    excess = statistics / chdtri(degrees, _FALSE_ALARM / max(1, len(statistics)))
-    best = np.argsort(-excess)[:_TERMS_PER_ROUND]
-    return np.asarray(best[excess[best] > 1])
+def _curves(model: Smoother, problem: Problem, tests: Screening) -> list[Term]:
+    Z = problem.rows.matrix(model.scale)
+    return [Curve.of(Z[i], i) for i in tests.curved([i for (i,) in _taken(model, Curve)])]
 
 
-def _correlated(Z: Array, residuals: Array) -> Array:
-    """Return the columns that follow the residuals."""
-    centred = Z - Z.mean(axis=0)
-    statistics = (centred.T @ residuals) ** 2 / (centred.T**2 @ residuals**2 + 1e-300)
-    return _strongest(statistics.sum(axis=1), residuals.shape[1])
+def _level_effects(problem: Problem, tests: Screening, residuals: Array) -> list[Term]:
+    effects = (LevelEffect.of(problem, name, residuals) for name in tests.with_level_effects()[:2])
+    return [effect for effect in effects if effect.helps(residuals)]
 
 
-def _bent(bins: dict[int, Array], residuals: Array, taken: dict[int, Array]) -> list[int]:
-    """Return the columns over whose intervals the residuals' means differ from 0."""
-    columns, statistics, degrees = [j for j in bins if j not in taken], [], []
-    for j in columns:
-        sums, squares = (
-            np.array([np.bincount(bins[j], output) for output in residuals.T**power])
-            for power in (1, 2)
-        )
-        statistics.append((sums**2 / (squares + 1e-300)).sum())
-        degrees.append(sums.size)
-    return [columns[i] for i in _strongest(np.array(statistics), np.array(degrees))]
+def _interactions(model: Smoother, problem: Problem, tests: Screening, among: Array) -> list[Term]:
+    """Return new products, and a switch for an earlier product that was not enough."""
+    products, Z = _taken(model, Product), problem.rows.matrix(model.scale)
+    pairs = [(a, b) for pair in products for a, b in (pair, pair[::-1])]
+    new: list[Term] = [Product(np.array(p)) for p in tests.interacting(among) if p not in pairs]
+    n_bins, switched = problem.rows.inputs.n_bins, _taken(model, Switch)
+    pairs = [(a, b) for a, b in pairs if a != b and n_bins[b] > 2 and (a, b) not in switched]
+    return new + [
+        Switch(np.array([a, b]), Curve.of(Z[b], b), cut) for a, b, cut in tests.switching(pairs)
+    ]
 
 
-def _interacting(
-    Z: Array, screened: Array, residuals: Array, taken: list[tuple[int, int]]
-) -> list[tuple[int, int]]:
-    """Return the pairs of columns, squares included, whose products follow the residuals."""
-    centred = Z[:, screened] - Z[:, screened].mean(axis=0)
-    statistics = np.zeros((len(screened), len(screened)))
-    for output in residuals.T:
-        weighted = centred * output[:, None]
-        statistics += (weighted.T @ centred) ** 2 / ((weighted**2).T @ centred**2 + 1e-300)
-    first, second = np.triu_indices(len(screened))
-    best = _strongest(statistics[first, second], residuals.shape[1])
-    pairs = zip(screened[first[best]].tolist(), screened[second[best]].tolist(), strict=True)
-    return [pair for pair in pairs if pair not in taken]
+def reduced(model: Smoother, problem: Problem, Y: Array) -> Smoother:
+    """Refit a smoother with fewer conditioning columns, from the terms that remain."""
+    rows, (linear, *others) = problem.rows, model.terms
+    if problem.given[model.reads(rows)].all():
+        return model
+    terms: list[Term] = [Linear(linear.sources[problem.given[linear.reads(rows)]])]
+    terms += [term for term in others if problem.given[term.reads(rows)].all()]
+    if any(isinstance(term, Summary) and term not in terms for term in others):
+        terms.append(Summary.of(problem, Y, model.scale))
+    smaller = Smoother.of(problem, Y, model.scale, terms)
+    # If what was dropped mattered, other columns may stand in for it.
+    matters = clearly_lower(
+        *(np.square(Y - each.held_out).sum(axis=0) for each in (model, smaller))
+    )
+    return fit_smoother(problem, Y, model.scale) if matters else smaller
+
+
+def quick_fit(problem: Problem, Y: Array, scale: str) -> Array:
+    """Return held-out predictions from the inputs that correlate most, to compare scales by."""
+    best = np.argsort(-Screening(problem, scale, Y).correlations(), kind="stable")[:24]
+    return ridge(problem.rows.matrix(scale)[problem.usable[best]], Y, problem.spans)[2]
