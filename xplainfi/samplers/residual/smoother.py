@@ -149,6 +149,8 @@ def _interactions(model: Smoother, problem: Problem, tests: Screening, among: Ar
     products, Z = _taken(model, Product), problem.rows.matrix(model.scale)
     pairs = [(a, b) for pair in products for a, b in (pair, pair[::-1])]
     new: list[Term] = [Product(np.array(p)) for p in tests.interacting(among) if p not in pairs]
+    if problem.y.dtype.kind == "i":  # For classes, a switch would only mimic the logistic link.
+        return new
     n_bins, switched = problem.rows.inputs.n_bins, _taken(model, Switch)
     pairs = [(a, b) for a, b in pairs if a != b and n_bins[b] > 2 and (a, b) not in switched]
     return new + [
