@@ -322,3 +322,9 @@ def test_draws_of_any_small_table_have_its_types_and_range(n, seed):
     assert drawn.drop(columns=names).equals(real.drop(columns=names))
     assert drawn["text"].isin(X["text"]).all()
     assert drawn["skewed"].between(X["skewed"].min(), X["skewed"].max()).all()
+
+
+def test_rounding_to_a_coarse_grid_adds_no_variance(rng):
+    z = rng.normal(size=N)
+    x = np.rint(3 * z + 0.5 * rng.normal(size=N))
+    assert cfi_of_x({"x": x, "z": z}, np.asarray) == pytest.approx(2 * (0.25 + 1 / 12), rel=0.07)

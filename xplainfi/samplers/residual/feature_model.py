@@ -10,11 +10,11 @@ from xplainfi.samplers.residual.classes import MOST_CLASSES, ClassModel
 from xplainfi.samplers.residual.inputs import Rows
 from xplainfi.samplers.residual.many_classes import ManyClassModel
 from xplainfi.samplers.residual.problem import Problem
-from xplainfi.samplers.residual.quantities import QuantityModel
+from xplainfi.samplers.residual.quantities import QuantityModel, nearest
 from xplainfi.samplers.residual.relations import Lookup, Relations
 from xplainfi.samplers.residual.scales import point_masses
 
-#: A number with at most this many values is drawn like a class.
+#: A number that nearly always has one of so many values is drawn like a class.
 _FEW_VALUES = 10
 FEWEST_ROWS = 8
 
@@ -88,18 +88,20 @@ class FeatureModel:
     def _within_range(self, values: Array, own: Array) -> tuple[Array, Array]:
         """Undo an equation's rounding errors, and mark the values beyond all real ones."""
         real = np.union1d(self._column.distinct, own[np.isfinite(own)])
-        nearest = np.where(values == own, own, _nearest(real, values))
-        close = np.abs(values - nearest) <= 1e-7 * (real[-1] - real[0])
-        values = np.where(close, nearest, values)
+        rounded = np.where(values == own, own, nearest(real, values))
+        close = np.abs(values - rounded) <= 1e-7 * (real[-1] - real[0])
+        values = np.where(close, rounded, values)
         return values, ~close if self._levelled else (values < real[0]) | (values > real[-1])
+
+
+def _has_few_values(counts: Array) -> bool:
+    most = min(_FEW_VALUES, max(2, counts.sum() // 4))
+    rest = np.sort(counts)[:-most]
+    return bool(len(counts) < MOST_CLASSES and rest.sum() <= 0.02 * counts.sum())
 
 
 def _equal(first: Array, second: Array) -> Array:
     return np.asarray((first == second) | (np.isnan(first) & np.isnan(second)))
-
-
-def _nearest(support: Array, values: Array) -> Array:
-    return np.asarray(support[np.searchsorted(support[1:] / 2 + support[:-1] / 2, values)])
 
 
 class _Distribution:
@@ -114,7 +116,7 @@ class _Distribution:
     ) -> None:
         values, codes, counts = np.unique(problem.y, return_inverse=True, return_counts=True)
         finite = np.isfinite(values)
-        atom = ~finite | levelled | (finite.sum() <= min(_FEW_VALUES, max(2, len(codes) // 4)))
+        atom = ~finite | levelled | _has_few_values(counts[finite])
         if not atom.all():
             atom[finite] = point_masses(values[finite], counts[finite])
         atom |= (~atom).sum() < 2
@@ -131,7 +133,8 @@ class _Distribution:
             )
             self._classes = ClassModel(own) if few else ManyClassModel(own, coarser)
         if not atom.all():
-            self._quantity = QuantityModel(problem.take(np.flatnonzero(~atom[codes])))
+            grid = self._support if self._repeated else None
+            self._quantity = QuantityModel(problem.take(np.flatnonzero(~atom[codes])), grid)
 
     def draw(
         self,
@@ -182,7 +185,7 @@ class _Distribution:
         """Keep draws in the observed range and, for whole or repeated values, on such values."""
         support = np.union1d(self._support, own[np.isfinite(own) & ~np.isin(own, self._atoms)])
         if self._repeated:
-            return _nearest(support, drawn)
+            return nearest(support, drawn)
         drawn.clip(support[0], support[-1], out=drawn)
         if (support % 1 == 0).all():
             return np.rint(drawn, out=drawn)

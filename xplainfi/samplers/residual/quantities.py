@@ -3,6 +3,7 @@
 import numpy as np
 
 from xplainfi.base.types import Array
+from xplainfi.samplers.donors import pick_donors
 from xplainfi.samplers.residual.inputs import Rows
 from xplainfi.samplers.residual.problem import Problem, clearly_lower
 from xplainfi.samplers.residual.regression import Regression, best_scale
@@ -23,6 +24,11 @@ def _edges(values: Array, count: int) -> Array:
 def _ranks(values: Array) -> Array:
     ordered = np.sort(values)
     return np.asarray(np.searchsorted(ordered, values) + np.searchsorted(ordered, values, "right"))
+
+
+def nearest(grid: Array, values: Array) -> Array:
+    """Round values to the nearest of some sorted ones."""
+    return np.asarray(grid[np.searchsorted(grid[1:] / 2 + grid[:-1] / 2, values)])
 
 
 def _kurtosis(values: Array) -> float:
@@ -72,13 +78,20 @@ class QuantityModel:
     Donors are the training rows, with residuals from fits that did not see them. They are sorted
     into cells by predicted spread and mean, so that the residuals' shape can change with both.
 
+    Parameters
+    ----------
+    problem : Problem
+        The quantity.
+    grid : ndarray or None
+        The values that its draws will be rounded to, if any.
+
     Attributes
     ----------
     ids, cells : ndarray
         The donors' row ids, and their cells.
     """
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, grid: Array | None) -> None:
         self._scale, self._mean = _fit_mean(problem)
         residuals, n = self._mean.residuals, len(self._mean.residuals)
         self.ids = problem.ids[:n]
@@ -86,7 +99,26 @@ class QuantityModel:
         self._make_cells(self._mean.means)
         # The fit saw stray values tamed, but they are drawn as they are.
         stray = (self._scale(problem.y, tame=False) - self._scale(problem.y))[:n]
-        self._residuals = centred_within(self.cells, residuals) + stray
+        residuals = centred_within(self.cells, residuals)
+        if grid is not None:
+            residuals *= self._room_for_rounding(residuals, grid, problem.seed)
+        self._residuals = residuals + stray
+
+    def _room_for_rounding(self, residuals: Array, grid: Array, seed: int) -> float:
+        """Return the factor that keeps the residuals' variance, although draws are rounded again."""
+        means, rng = self._mean.means, np.random.default_rng(seed)
+        donors = pick_donors(rng.random((4, len(means))), self.cells, self.cells, np.full(1, -1))
+        taken, factor = residuals[donors], 1.0
+        for _ in range(2):
+            drawn = self._scale.inverse(means + factor * taken)
+            before, after = (
+                np.square(self._scale(each) - means).sum()
+                for each in (drawn.clip(grid[0], grid[-1]), nearest(grid, drawn))
+            )
+            factor = float(
+                np.sqrt(np.clip(1 - (after - before) / (np.square(taken).sum() + 1e-300), 0.25, 1))
+            )
+        return factor
 
     def _fit_spread(self, problem: Problem, sizes: Array) -> None:
         mean, n = self._mean.smoother, len(sizes)
