@@ -44,6 +44,11 @@ class Problem:
     learner: Learner | None = None
     seed: int = 0
 
+    @property
+    def has_classes(self) -> bool:
+        """Whether `y` holds classes."""
+        return self.y.dtype.kind == "i"
+
     @cached_property
     def usable(self) -> Array:
         """The inputs that come from the conditioning columns."""

@@ -110,12 +110,12 @@ def make_scale(name: str, distinct: Array, counts: Array) -> Scale:
 def point_masses(distinct: Array, counts: Array) -> Array:
     """Mark the values that mean something of their own, like the zeros of a cost or a code -1.
 
-    These have a fifth of the rows, are stray and repeated, or lie at an end of the range and are
-    ten times as frequent as the values next to them.
+    These are stray and repeated, or much more frequent than the values next to them: three times
+    if they have a fifth of the rows, and ten times at an end of the range.
     """
-    marked = (counts >= max(0.2 * counts.sum(), 3)) | (
-        (counts > 1) & (Bulk.of(distinct).tamed(distinct) != distinct)
-    )
+    padded = np.pad(counts, 1, "reflect")
+    marked = (counts >= 0.2 * counts.sum()) & (counts >= 1.5 * (padded[:-2] + padded[2:]))
+    marked |= (counts > 1) & (Bulk.of(distinct).tamed(distinct) != distinct)
     if len(distinct) > 4:
         marked[0] |= counts[0] >= 10 * counts[1:4].mean()
         marked[-1] |= counts[-1] >= 10 * counts[-4:-1].mean()

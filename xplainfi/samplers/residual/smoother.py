@@ -14,6 +14,7 @@ from xplainfi.samplers.residual.terms import (
     Curve,
     LevelEffect,
     Linear,
+    Link,
     Product,
     Summary,
     Switch,
@@ -75,6 +76,10 @@ class Smoother:
         parts = (t.dot(rows, self.scale, s) for t, s in zip(self.terms, self.slopes, strict=True))
         return np.asarray(sum(parts, self.intercepts[:, None, None]))
 
+    def clearly_beats(self, other: "Smoother", Y: Array) -> bool:
+        """Say whether it predicts held-out rows clearly better than another."""
+        return clearly_lower(*np.square([Y - self.held_out, Y - other.held_out]).sum(axis=1))
+
     def reads(self, rows: Rows) -> Array:
         """Return the positions of the columns that it depends on."""
         return np.concatenate([term.reads(rows) for term in self.terms])
@@ -101,10 +106,15 @@ def fit_smoother(problem: Problem, Y: Array, scale: str) -> Smoother:
         if len(chosen) == len(model.terms[0].sources):
             break
         model = Smoother.of(problem, Y, scale, [Linear(chosen)])
+    link: list[Term] = []
+    if len(model.terms[0].sources) > 1 and not problem.has_classes:
+        terms = [model.terms[0], Link(model.terms[0].sources, model.slopes[0])]
+        if (linked := Smoother.of(problem, Y, scale, terms)).clearly_beats(model, Y):
+            model, link = linked, terms[1:]
     everything: list[Term] = [Linear(problem.usable)]
     if len(problem.usable) > _MOST_LINEAR:
         everything = [model.terms[0], Summary.of(problem, Y, scale)]
-    dense = Smoother.of(problem, Y, scale, everything)
+    dense = Smoother.of(problem, Y, scale, everything + link)
     weights = dense.weights(len(problem.rows.inputs.owners))[problem.usable]
     leading = np.argsort(-weights, kind="stable")[: int(_MOST_MULTIPLIED / len(Y) ** 0.5)]
     return extended(
@@ -149,7 +159,7 @@ def _interactions(model: Smoother, problem: Problem, tests: Screening, among: Ar
     products, Z = _taken(model, Product), problem.rows.matrix(model.scale)
     pairs = [(a, b) for pair in products for a, b in (pair, pair[::-1])]
     new: list[Term] = [Product(np.array(p)) for p in tests.interacting(among) if p not in pairs]
-    if problem.y.dtype.kind == "i":  # For classes, a switch would only mimic the logistic link.
+    if problem.has_classes:  # A switch would only mimic the logistic link.
         return new
     n_bins, switched = problem.rows.inputs.n_bins, _taken(model, Switch)
     pairs = [(a, b) for a, b in pairs if a != b and n_bins[b] > 2 and (a, b) not in switched]
@@ -169,10 +179,7 @@ def reduced(model: Smoother, problem: Problem, Y: Array) -> Smoother:
         terms.append(Summary.of(problem, Y, model.scale))
     smaller = Smoother.of(problem, Y, model.scale, terms)
     # If what was dropped mattered, other columns may stand in for it.
-    matters = clearly_lower(
-        *(np.square(Y - each.held_out).sum(axis=0) for each in (model, smaller))
-    )
-    return fit_smoother(problem, Y, model.scale) if matters else smaller
+    return fit_smoother(problem, Y, model.scale) if model.clearly_beats(smaller, Y) else smaller
 
 
 def quick_fit(problem: Problem, Y: Array, scale: str) -> Array:

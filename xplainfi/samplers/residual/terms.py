@@ -81,6 +81,18 @@ class Product(Term):
 
 
 @frozen(eq=False)
+class Link(Term):
+    """The square and the cube of a linear predictor, for a mean such as that of a count."""
+
+    slopes: Array
+
+    def basis(self, rows: Rows, scale: str) -> Array:
+        """Return the two columns."""
+        index = rows.dot(scale, self.sources, self.slopes)[0]
+        return np.array([index * index, index * index * index])
+
+
+@frozen(eq=False)
 class Switch(Term):
     """A second curve of one input, which applies where another input is above a bin."""
 
