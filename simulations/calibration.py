@@ -191,8 +191,8 @@ def cpi(design: str, learner: str, seed: int) -> list[Row]:
             xp.CFI(task, model, None, splits, sampler=knockoffs, **shared),
         ),
         (
-            "CFI cpi t, 5 folds pooled",
-            False,
+            "CFI cpi t, 5 folds",
+            True,
             None,
             xp.CFI(task, LEARNERS[learner](), None, 5, **shared),
         ),

@@ -2,8 +2,9 @@
 
 `targets` has the standard cases: 5,000 rows of Friedman's first problem, a third held out, and a
 model that is already fitted. `sage` compares marginal SAGE with the sage-importance package.
-`wide` has cases of many shapes. `startup` times fresh processes. `paper` is the runtime grid of
-the xplainfi paper. Times include making the task and the result table.
+`wide` has cases of many shapes, and `conditional` whole jobs with the default sampler. `startup`
+times fresh processes. `paper` is the runtime grid of the xplainfi paper.
+Times include making the task and the result table.
 """
 
 import os
@@ -15,12 +16,14 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LassoCV, LinearRegression
 
 import xplainfi as xp
 from simulations import peers
+from simulations.feature_sets import reference_data
 from simulations.races import (
     Row,
     accessor,
@@ -38,7 +41,7 @@ from simulations.races import (
     sage,
     spvim,
 )
-from simulations.runner import HERE, Study, grid, seconds, sized
+from simulations.runner import HERE, TINY, Study, grid, seconds, sized
 from simulations.workloads import MODELS, Workload, workload
 
 #: Times of R's xplainfi 1.2.0 on the same kind of machine are stated, not measured here.
@@ -164,6 +167,46 @@ def wide(case: str) -> Row:
     return WIDE[case]()
 
 
+def _boosting() -> Any:
+    from lightgbm import LGBMRegressor
+
+    return LGBMRegressor(n_estimators=sized(100, 2), verbose=-1, n_jobs=1)
+
+
+def _wide_selection() -> None:
+    X = np.random.default_rng(0).normal(size=sized((201, 2000), (41, 50)))
+    for j in range(1, X.shape[1]):
+        X[:, j] = 0.5 * X[:, j - 1] + 0.75**0.5 * X[:, j]
+    y = X[1:, :100:10].sum(axis=1) + X[0, : len(X) - 1]
+    xp.ImportanceSelector(LassoCV(cv=3, alphas=20, eps=0.05), random_state=1).fit(X[1:], y)
+
+
+def _ames() -> None:
+    frame = reference_data("ames").iloc[: sized(None, 60), : sized(None, 4)]
+    cfi = xp.CFI(xp.as_task_regr(frame, frame.columns[0]), _boosting(), random_state=1)
+    cfi.compute().importance(ci_method="cpi")
+
+
+def _bike_sage() -> None:
+    task = xp.tsk("bike_sharing")
+    task = task.filter(range(60)).select(task.feature_names[:2]) if TINY else task
+    xp.ConditionalSAGE(task, _boosting(), random_state=1).compute()
+
+
+#: Whole jobs with the default sampler, the models' fits included.
+JOBS = {
+    "CFI and cpi, LightGBM, Ames housing (2,930 x 81, mixed)": _ames,
+    "ImportanceSelector, lasso, 200 x 2,000": _wide_selection,
+    "Conditional SAGE, LightGBM, bike sharing (17,379 x 12)": _bike_sage,
+}
+
+
+def conditional_jobs(job: str) -> Row:
+    """Time one of the whole jobs."""
+    with warnings.catch_warnings(action="ignore"):
+        return {"seconds": seconds(JOBS[job], 15, 3)}
+
+
 def startup() -> list[Row]:
     """Time fresh processes, with an empty and then a filled cache of compiled kernels."""
     small = (
@@ -259,7 +302,7 @@ def main() -> None:
     study = Study(
         "runtime",
         __doc__,
-        ["targets", "sage", "wide", "startup", "paper"],
+        ["targets", "sage", "wide", "conditional", "startup", "paper"],
         {"--only": "run the cases whose name has this text"},
     )
     xp.xplain_opt(fast_paths=True)  # Small cases would otherwise not load the tree kernels.
@@ -281,6 +324,9 @@ def main() -> None:
         study.report(
             "runtime-sage", study.run(sage, cells, timed=True), settings, "sage-importance"
         )
+    if "conditional" in study.parts:
+        table = study.run(conditional_jobs, grid(job=JOBS), timed=True)
+        study.report("runtime-conditional", table, "Shortest wall time on one thread.", "numba")
     if "startup" in study.parts:
         study.report(
             "runtime-startup",

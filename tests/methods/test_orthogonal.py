@@ -168,3 +168,14 @@ def test_the_number_of_conditional_draws(arguments, n_samples):
     task = xp.as_task_classif(X[["x", "other"]], X["z"].to_numpy() > 0)
     sage = xp.ConditionalSAGE(task, "classif.log_reg", estimator="exact", **arguments)
     assert sage.compute().result.n_samples == n_samples
+
+
+def test_a_sampler_of_the_training_data_brings_its_targets():
+    X, rng = proxy_data(2030)
+    y = X["z"].to_numpy() + rng.normal(0, 0.1, len(X))
+    sampler = blind_sampler(xp.as_task_regr(X[:2000], y[:2000]))
+    test = xp.as_task_regr(X[2000:], y[2000:])
+    row = cpi(xp.CFI(test, lambda Z: Z["x"] / 2, None, "all_test", "x", sampler=sampler))
+    # With the target's true mean given z, the terms are 2 * 0.1 e * (x - drawn) / 2.
+    assert row["se"] == pytest.approx(0.1 * np.sqrt(2 / 30), rel=0.4)
+    assert abs(row["estimate"]) < 3 * row["se"]

@@ -47,6 +47,13 @@ def _learns_from_rows_of(sampler: FeatureSampler, task: Task) -> bool:
     return share_rows(theirs, ours) or share_rows(ours, theirs)
 
 
+def _has_target_of(task: Task, other: Task) -> bool:
+    own, theirs = (
+        (t.target_names, type(t), t.classes is None or t.classes.tolist()) for t in (task, other)
+    )
+    return own == theirs
+
+
 def _has_training_rows(fold: Fold) -> bool:
     return len(fold.train_rows) > 0 and not np.isin(fold.test_rows, fold.train_rows).any()
 
@@ -85,8 +92,9 @@ class FoldSampler:
         self._fold, self._table, self._common_numbers = fold, fold.table, common_numbers
         self._seed = derive_seed(fold.setup.seed, "sampler", fold.iteration)
         self._shared: tuple[range | None, list[SharedDraws]] = None, []
-        refit = refit and sampler.learns and _learns_from_rows_of(sampler, task)
-        self.is_refitted = refit
+        shares_rows = sampler.learns and _learns_from_rows_of(sampler, task)
+        refit = refit and shares_rows
+        self._knows_targets = refit or (not shares_rows and _has_target_of(sampler.task, task))
         same_ids = sampler.learns and task.backend.has_rows_of(sampler.task.backend)
         self._row_ids = test if refit or same_ids else None
         self._folds = np.zeros(len(test), dtype=np.intp)
@@ -112,7 +120,7 @@ class FoldSampler:
     def for_targets(self) -> "FoldSampler | None":
         """Return one that gives `plausible_targets`: this one, if it learns from the right rows."""
         fold, task = self._fold, self._fold.setup.task
-        if self.is_refitted:
+        if self._knows_targets:
             return self
         enough = _has_training_rows(fold) or task.units(fold.test_rows).max() >= 2
         return FoldSampler(ConditionalResidualSampler(task), fold) if enough else None
@@ -160,7 +168,7 @@ class FoldSampler:
     def plausible_targets(self, features: list[Name], repeats: range) -> Plausible | None:
         """Return the targets' distribution given all other features, unless rows are too few.
 
-        The sampler must be a `ConditionalResidualSampler`, and have been refitted.
+        It must come from `for_targets`, of a `ConditionalResidualSampler`.
         """
         if min(len(part.sampler.rows) for part in self._parts) < FEWEST_ROWS:
             return None

@@ -1,7 +1,6 @@
 """Finding groups of associated features."""
 
 import numpy as np
-from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import csr_array, vstack
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
@@ -48,6 +47,8 @@ def correlated_groups(task: Task, threshold: float = 0.7) -> dict[Name, list[Nam
     >>> correlated_groups(sim_dgp_correlated(1000, r=0.9, random_state=1))
     {'x1+x2': ['x1', 'x2'], 'x3': ['x3'], 'x4': ['x4']}
     """
+    from scipy.cluster.hierarchy import fcluster, linkage
+
     threshold, task = real(None, 0, 1).check("threshold", threshold), copy_of_task(task)
     features = task.feature_names
     usable = [name for name in features if task.backend.type_of(name) in ENCODABLE]

@@ -179,8 +179,10 @@ class Rows:
     def __len__(self) -> int:
         return int(self.real.shape[1])
 
-    def part(self, positions: Array) -> "Rows":
-        """Return some of the rows."""
+    def part(self, positions: Array | slice) -> "Rows":
+        """Return some of the rows. A slice is kept, since many models ask for the same."""
+        if isinstance(positions, slice):
+            return self.kept(str(positions), lambda: self.part(np.arange(len(self))[positions]))
         part = Rows(self.inputs, self.real[:, positions])
         part._source = self, positions
         return part
@@ -241,6 +243,16 @@ class Rows:
         """Return a column's codes."""
         j = self.inputs.position[name]
         return self._drawn[j][0] if j in self._drawn else self.own(name)[None]
+
+    def levels(self, name: Name) -> Array:
+        """Return a column's `Column.levels`."""
+        j, column = self.inputs.position[name], self.inputs.columns[name]
+        if j not in self._drawn:
+            return self.kept(f"levels {j}", lambda: column.levels(self.codes(name)))
+        codes, views = self._drawn[j]
+        if "levels" not in views:
+            views["levels"] = [column.levels(codes)]
+        return views["levels"][0]
 
     def own(self, name: Name) -> Array:
         """Return a column's real codes, by row."""

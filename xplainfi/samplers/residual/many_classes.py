@@ -59,7 +59,7 @@ class ManyClassModel:
         for name in coarser:
             column = rows.inputs.columns[name]
             places = 3 * rng.normal(size=(_DIMENSIONS, len(column.distinct) + 1))
-            own = places[:, column.levels(rows.own(name))]
+            own = places[:, rows.levels(name)[0]]
             self._terms.append(LevelEffect(problem.usable[:0], own[:2], name, places[:2], 0.0))
             points = points + own
         Z = np.concatenate([term.training_basis(problem, "ranks") for term in self._terms]).T

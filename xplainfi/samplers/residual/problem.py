@@ -63,15 +63,11 @@ class Problem:
     @cached_property
     def sample(self) -> "Problem":
         """The problem on enough rows to compare scales by."""
-        return self.take(np.arange(0, len(self.y), -(-len(self.y) // _SAMPLED_ROWS)))
+        return self.take(slice(None, None, -(-len(self.y) // _SAMPLED_ROWS)))
 
-    def first(self, n: int) -> "Problem":
-        """Return the problem on the first rows."""
-        return self.take(np.arange(n))
-
-    def take(self, positions: Array) -> "Problem":
+    def take(self, positions: Array | slice) -> "Problem":
         """Return the problem on some rows, given by increasing positions."""
-        if len(positions) == len(self.y):
+        if len(self.y[positions]) == len(self.y):
             return self
         arrays = {name: getattr(self, name)[positions] for name in ("ids", "units", "folds", "y")}
         return evolve(self, rows=self.rows.part(positions), **arrays)

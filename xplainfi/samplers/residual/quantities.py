@@ -105,7 +105,7 @@ class QuantityModel:
         self._residuals = residuals + stray
 
     def _room_for_rounding(self, residuals: Array, grid: Array, seed: int) -> float:
-        """Return the factor that keeps the residuals' variance, although draws are rounded again."""
+        """Return the factor that keeps the residuals' variance when draws are rounded again."""
         means, rng = self._mean.means, np.random.default_rng(seed)
         donors = pick_donors(rng.random((4, len(means))), self.cells, self.cells, np.full(1, -1))
         taken, factor = residuals[donors], 1.0
@@ -123,7 +123,7 @@ class QuantityModel:
     def _fit_spread(self, problem: Problem, sizes: Array) -> None:
         mean, n = self._mean.smoother, len(sizes)
         unknown = [t.uncertainty(problem, n) for t in mean.terms if isinstance(t, LevelEffect)]
-        donors, sizes = problem.first(n), np.minimum(sizes, 6 * sizes.mean())[None]
+        donors, sizes = problem.take(slice(n)), np.minimum(sizes, 6 * sizes.mean())[None]
         start = Smoother.of(donors, sizes, mean.scale, [Linear(donors.usable[:0]), *unknown])
         spread = extended(start, donors, sizes, None)
         useful = clearly_lower(*np.square([sizes[0] - spread.held_out[0], sizes[0] - sizes.mean()]))

@@ -38,24 +38,21 @@ class Design:
         np.subtract(B, centre[:, None], out=A[:-1])
         return cls(A, centre, spans, _without_each(A, A, spans))
 
-    def select(self, columns: Array) -> "Design":
-        """Return the design of some of the columns."""
-        kept = np.append(columns, len(self.centre))
-        grams = self.grams.take(kept, axis=1).take(kept, axis=2)
-        return Design(self.A[kept], self.centre[columns], self.spans, grams)
-
-    def fit(self, Y: Array) -> tuple[Array, Array, Array]:
-        """See `ridge`."""
+    def fit(self, Y: Array, columns: Array | None = None) -> tuple[Array, Array, Array]:
+        """See `ridge`; `columns` are those to use, by default all."""
         level = Y.mean(axis=1, keepdims=True)
-        A, Y = self.A, Y - level
-        moments = _without_each(A, Y, self.spans)
-        squares = float(np.vdot(Y, Y))
-        penalty = _best_penalty(self.grams[-1, :-1, :-1], moments[-1, :-1], squares, Y.shape[1])
-        penalties = np.diag([penalty] * (len(A) - 1) + [1e-9])
-        solved = np.linalg.solve(self.grams + penalties, moments).swapaxes(1, 2)
+        A, Y, grams = self.A, Y - level, self.grams
+        kept = np.arange(len(A)) if columns is None else np.append(columns, len(A) - 1)
+        if len(kept) < len(A):
+            grams = grams.take(kept, axis=1).take(kept, axis=2)
+        moments = _without_each(A, Y, self.spans)[:, kept]
+        penalty = _best_penalty(grams[-1, :-1, :-1], moments[-1, :-1], np.vdot(Y, Y), Y.shape[1])
+        solved = np.zeros((len(grams), len(Y), len(A)))
+        penalties = np.diag([penalty] * (len(kept) - 1) + [1e-9])
+        solved[..., kept] = np.linalg.solve(grams + penalties, moments).swapaxes(1, 2)
         held_out = np.hstack([b @ A[:, span] for b, span in zip(solved, self.spans, strict=False)])
         slopes = solved[-1, :, :-1]
-        return level[:, 0] - slopes @ self.centre, slopes, held_out + level
+        return level[:, 0] - slopes @ self.centre, slopes[:, kept[:-1]], held_out + level
 
 
 def _without_each(A: Array, B: Array, spans: Sequence[slice]) -> Array:

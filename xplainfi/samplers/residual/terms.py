@@ -129,7 +129,7 @@ class Summary(Fitted):
         Z, usable, spans = problem.rows.matrix(scale), problem.usable, problem.spans
         if len(Z) <= min(2 * len(usable), len(problem.y)):  # Then all features can share the work.
             shared = problem.rows.kept(f"design {scale}", lambda: Design.of(Z, spans))
-            intercepts, slopes, held_out = shared.select(usable).fit(Y)
+            intercepts, slopes, held_out = shared.fit(Y, usable)
         else:
             intercepts, slopes, held_out = ridge(Z[usable], Y, spans)
         # Each fold has an intercept of its own, from which the rows' own mean could be worked out.
@@ -187,8 +187,7 @@ class LevelEffect(Fitted):
 
     def basis(self, rows: Rows, scale: str) -> Array:
         """Return the effects of the rows' levels."""
-        levels = rows.inputs.columns[self.name].levels(rows.codes(self.name))
-        return np.asarray(self.effects.take(levels, axis=1))
+        return np.asarray(self.effects.take(rows.levels(self.name), axis=1))
 
     def reads(self, rows: Rows) -> Array:
         """Return the position of the column."""
@@ -198,7 +197,7 @@ class LevelEffect(Fitted):
 def _by_level(problem: Problem, name: Name, values: Array) -> tuple[Array, Array]:
     """Sum values by level, and give each row the sum of its level in the other folds."""
     column = problem.rows.inputs.columns[name]
-    levels, size = column.levels(problem.rows.own(name)), len(column.distinct) + 1
+    levels, size = problem.rows.levels(name)[0], len(column.distinct) + 1
     cells = levels * N_FOLDS + problem.folds
     by_fold = np.array([np.bincount(cells, each, size * N_FOLDS) for each in values])
     by_fold[:, -N_FOLDS:] = 0
