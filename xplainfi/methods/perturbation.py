@@ -198,7 +198,8 @@ class PerturbationImportance(ComparisonMethod):
             "cpi" tests the loss differences of the test rows (Watson and Wright 2021), and adds
             the column `estimate`, which the interval is for. With a conditional or knockoff
             sampler it tests whether a feature adds to the others; with `PFI`, only whether this
-            model uses it, and the intervals are too narrow.
+            model uses it, and the intervals are too narrow. For `CFI` with the default sampler,
+            the tests of means use an orthogonal estimate, and "t" also holds on cross-validation.
         test : {"t", "wilcoxon", "fisher", "binomial"}
             For "cpi". "t" and "fisher" use each row's mean over repeats, and honour weights and
             row groups. The other two use the first repeat, drop zeros, and estimate the

@@ -33,8 +33,8 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
     """Keeps the top `k` features, or those that are significant.
 
     `fit` runs an importance method on held-out folds of the data that it is given, so the selector
-    can stand in a pipeline under cross-validation. Significance is a one-sided `cpi` t test on the
-    pooled folds. With the default method it asks whether a feature adds to the others, so of two
+    can stand in a pipeline under cross-validation. Significance is a one-sided `cpi` t test on all
+    folds. With the default method it asks whether a feature adds to the others, so of two
     near copies it keeps neither; use `k` with `PFI` or `MarginalSAGE` if that is not wanted.
 
     It also predicts, with the estimator trained on *all* the columns given to `fit`. So `RFE` and

@@ -34,13 +34,15 @@ _CELLS_WORTH_THREADS = 2**21
 class ConditionalResidualSampler(ConditionalSampler):
     """Predicts a feature from the conditioning columns and adds a real residual; the default.
 
-    The prediction is ridge regression, with the curves and products that its residuals call for,
-    then gradient boosting on what is left if that helps on held-out rows. The residual is that of
-    a training row with a similar predicted mean and spread, from a fit that did not see the row.
+    The prediction is ridge regression, with the curves, products and effects of levels that its
+    residuals call for, then gradient boosting on what is left. Held-out rows decide on each part,
+    and on the scale: values, logarithms or ranks. The residual is that of a training row with a
+    similar predicted mean and spread, from a fit that did not see the row.
 
-    Levels, numbers with up to ten values, point masses and being missing are drawn from
-    calibrated class probabilities. Draws stay in the observed range, and on the observed values if
-    these repeat. The features of a group are drawn one after the other, each given those before.
+    Levels, numbers with few values, point masses and being missing are drawn from calibrated
+    class probabilities. Draws stay in the observed range, and on the observed values if these
+    repeat. Exact relations are kept: a zip code and its state, a total and its parts, a set of
+    dummies. The features of a group are drawn one after the other, each given those before.
 
     Parameters
     ----------
