@@ -1,245 +1,273 @@
-"""False-positive rate, power and coverage of every test and interval.
+"""Coverage, width, false positives and power of the intervals.
 
-Each data set has 400 rows and four normal features: `strong` and `weak` drive the target, `null`
-and `spare` do not. In the correlated design `null` and `strong` correlate at 0.8. In the clustered
-design the rows come in groups of five that share 70% of the variance of each feature and of the
-error. Tests are one-sided at 5%; intervals are two-sided at 95% and are for `strong`.
+Each data set has three features, of which `strong` and `weak` drive the target and `null` is
+independent of it. `auto` runs ``ci_method="auto"`` on a balanced sample of the combinations of
+method, learner, task type, size, noise and kind of rows. `others` runs the other procedures on a
+linear model. Intervals are two-sided at 95%, and tests one-sided at 5%.
 """
 
 import warnings
-from collections.abc import Iterator
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
-from statsmodels.stats.multitest import multipletests
+from sklearn.model_selection import KFold
 
 import xplainfi as xp
+from simulations.designs import WEAK, make_learner, make_task, population, simulate
 from simulations.runner import Study, grid, sized
 
-N, FRESH = sized((400, 20_000), (100, 200))
-ASSESSED = ["strong", "weak", "null"]
-DESIGNS = ["independent", "correlated", "clustered"]
-TESTS = ["t", "fisher", "wilcoxon", "binomial"]
-LEARNERS = {
-    "linear": lambda: xp.lrn("regr.lm"),
-    "forest": lambda: xp.lrn("regr.ranger", num_trees=20, mtry=2),
-    "default forest": lambda: xp.lrn("regr.ranger", num_trees=20),
+FACTORS = {
+    "method": ["PFI", "CFI", "RFI", "LOCO", "MarginalSAGE", "ConditionalSAGE", "SPVIM"],
+    "learner": ["linear", "forest", "boosted"],
+    "classes": [False, True],
+    "n": sized([150, 1000], [90]),
+    "noise": [0.5, 2.0],
+    "rows": ["independent", "correlated", "clustered", "serial", "real", "five groups"],
 }
+MEASURES = {False: ["regr.mse"], True: ["classif.auc", "classif.logloss", "classif.fbeta"]}
+_MANY_ROWS = sized(15_000, 200)
 Row = dict[str, Any]
 
 
-def correlation(design: str) -> float:
-    """Return the correlation of `strong` and `null`."""
-    return 0.8 if design == "correlated" else 0.0
+def compute(cell: Row, task: xp.Task, learner: Any, resampling: Any, **settings: Any) -> Any:
+    """Run a cell's method."""
+    name = cell["method"]
+    if name in ("PFI", "CFI", "RFI"):
+        settings["n_repeats"] = 10
+    if name == "RFI":
+        settings |= {"conditioning_set": "null"}
+    if name == "ConditionalSAGE":
+        settings |= {"estimator": "exact"}
+    with warnings.catch_warnings(action="ignore"):
+        return getattr(xp, name)(
+            task, learner, MEASURES[cell["classes"]], resampling, **settings
+        ).compute()
 
 
-def simulate(design: str, n: int, rng: np.random.Generator) -> xp.Task:
-    """Draw a data set."""
-    z, r = rng.normal(size=(5, n)), correlation(design)
-    if design == "clustered":
-        z = 0.3**0.5 * z + 0.7**0.5 * rng.normal(size=(5, n // 5)).repeat(5, axis=1)
-    frame = pd.DataFrame(
-        {"strong": z[0], "weak": z[1], "null": r * z[0] + (1 - r**2) ** 0.5 * z[2]}
+def judge(method: Any, ci_method: str = "auto") -> list[Row]:
+    """Return a row per measure and feature."""
+    found = []
+    for measure in method.measures:
+        with warnings.catch_warnings(action="ignore"):
+            table = method.importance(ci_method=ci_method, measure=measure)
+        table["estimate"] = table.get("estimate", table["importance"])
+        table["rejects"] = (table["p_value"] < 0.1) & (table["statistic"] > 0)
+        columns = ["feature", "estimate", "se", "conf_lower", "conf_upper", "rejects"]
+        found += table[columns].assign(measure=measure.id).to_dict("records")
+    return found
+
+
+def of_model(count: int, **cell: Any) -> list[Row]:
+    """Fix the model, and draw its test rows anew. The truth is its importance on many rows."""
+    rng, rows, classes = (
+        np.random.default_rng(list(repr(cell).encode())),
+        cell["rows"],
+        cell["classes"],
     )
-    frame = frame.assign(spare=z[3], y=z[0] + 0.15 * z[1] + 0.5 * z[4], unit=np.arange(n) // 5)
-    task = xp.as_task_regr(frame, "y")
-    return task.set_col_roles("unit", roles="group" if design == "clustered" else [])
-
-
-def judge(method: Any, name: str, valid: bool, truth: float | None, **arguments: Any) -> Row:
-    """Run one procedure. Without a `truth`, the mean estimate over all data sets stands in."""
-    with warnings.catch_warnings(action="ignore", category=xp.XplainfiWarning):
-        both = method.importance(**arguments).set_index("feature")
-        one = method.importance(alternative="greater", **arguments).set_index("feature")
-    rejects = one["p_value"] < 0.05 if "p_value" in one else one["conf_lower"] > 0
-    return {
-        "procedure": name,
-        "valid": valid,
-        "false positives": rejects["null"],
-        "power": rejects["weak"],
-        "truth": np.nan if truth is None else truth,
-        "estimate": both.get("estimate", both["importance"])["strong"],
-        **both.loc["strong", ["conf_lower", "conf_upper"]],
-    }
-
-
-def row_tests(design: str, differences: np.ndarray) -> Iterator[tuple[str, float]]:
-    """Yield each test that applies, with what its interval is for among fresh differences."""
-    nonzero = differences[differences != 0]
-    pairs = np.concatenate([nonzero + np.roll(nonzero, shift) for shift in range(7, 70, 7)]) / 2
-    truths = [differences.mean(), differences.mean(), np.median(pairs), np.median(nonzero)]
-    yield from list(zip(TESTS, truths, strict=True))[: 2 if design == "clustered" else 4]
-
-
-def losses(learner: xp.Learner, frame: pd.DataFrame) -> np.ndarray:
-    """Return the squared errors on some rows."""
-    return (learner.predict_newdata(frame).response - frame["y"].to_numpy()) ** 2
-
-
-def iterations(design: str, learner: str, seed: int) -> list[Row]:
-    """Intervals over 15 subsamples, which are for the learner's expected importance."""
-    task = simulate(design, N, np.random.default_rng(seed))
-    splits = xp.rsmp("subsampling", repeats=15, ratio=0.9)
-    shared = task, LEARNERS[learner](), None, splits, ASSESSED
-    pfi = xp.PFI(*shared, n_repeats=5, random_state=seed).compute()
-    loco = xp.LOCO(*shared, random_state=seed).compute()
-    return [
-        judge(method, f"{type(method).__name__} {ci_method}", False, None, ci_method=ci_method)
-        for method in (pfi, loco)
-        for ci_method in ("nadeau_bengio", "raw", "quantile")
-    ]
-
-
-def refit(design: str, learner: str, seed: int) -> list[Row]:
-    """`lei`, which is for the two fitted models, and `influence`, which is for the population."""
-    rng = np.random.default_rng(seed)
-    task, fresh = simulate(design, N, rng), simulate(design, FRESH, rng).data()
-    fixed = LEARNERS[learner]().configure(random_state=seed)
-    holdout = xp.LOCO(task, fixed, features=ASSESSED, random_state=seed).compute()
-    reduced = fixed.clone().train(
-        task.clone().select(task.feature_names[1:]), holdout.resampling.train_set(0)
+    n_test = cell["n"] // 15 * 5
+    size = n_test // 5 if rows == "five groups" else 5
+    training, learner = (
+        simulate(rows, 2 * n_test, cell["noise"], rng, size),
+        make_learner(cell["learner"], classes),
     )
-    differences = losses(reduced, fresh) - losses(holdout.resample_result.learners[0], fresh)
-    valid = learner != "default forest"
-    rows = [
-        judge(holdout, f"LOCO lei {test}", valid, truth, ci_method="lei", test=test)
-        for test, truth in row_tests(design, differences)
-    ]
-    pooled = xp.LOCO(
-        task, fixed, ["regr.mse", "regr.rsq"], 5, ASSESSED, random_state=seed
-    ).compute()
-    rows.append(judge(pooled, "LOCO lei t, 5 folds pooled", False, None, ci_method="lei", test="t"))
-    population = 1 - correlation(design) ** 2
-    for measure, truth in (("regr.mse", population), ("regr.rsq", population / (1.25 + 0.15**2))):
-        name = f"LOCO influence, {measure}"
-        rows.append(judge(pooled, name, valid, truth, ci_method="influence", measure=measure))
-    return rows
+    refits = cell["method"] in ("LOCO", "SPVIM")
+    if not refits:
+        learner.train(make_task(training, rows, classes))
 
-
-@cache
-def population_auc(design: str) -> float:
-    """Return how much the best possible AUC falls without `strong`, from a million rows."""
-    rows = simulate(design, sized(1_000_000, 1000), np.random.default_rng(0)).data()
-    positive, weak = rows["y"] > 0, 0.15 * rows["weak"]
-    full, reduced = (
-        stats.rankdata(score + weak)[positive].mean() / (~positive).sum()
-        for score in (rows["strong"], correlation(design) * rows["null"])
-    )
-    return full - reduced
-
-
-def auc(design: str, learner: str, seed: int) -> list[Row]:
-    """`influence` for the AUC of classifying the sign of the target."""
-    frame = simulate(design, N, np.random.default_rng(seed)).backend.frame
-    task = xp.as_task_classif(frame.assign(y=frame["y"] > 0), "y")
-    task.set_col_roles("unit", roles="group" if design == "clustered" else [])
-    forest = xp.lrn("classif.ranger", num_trees=20, mtry=2)
-    chosen = xp.lrn("classif.log_reg") if learner == "linear" else forest
-    loco = xp.LOCO(task, chosen, "classif.auc", 5, ASSESSED, random_state=seed).compute()
-    name, truth = "LOCO influence, classif.auc", population_auc(design)
-    return [judge(loco, name, True, truth, ci_method="influence")]
-
-
-def spvim(design: str, learner: str, seed: int) -> list[Row]:
-    """`influence` for SPVIM. A correlated `null` has a Shapley value, so it is left out."""
-    task = simulate(design, N, np.random.default_rng(seed)).select(ASSESSED)
-    method = xp.SPVIM(task, LEARNERS[learner](), resampling=5, random_state=seed).compute()
-    return [judge(method, "SPVIM influence, regr.mse", True, 1.0, ci_method="influence")]
-
-
-def cpi(design: str, learner: str, seed: int) -> list[Row]:
-    """`cpi`, which is for the fitted model under the true conditional distribution."""
-    rng, r = np.random.default_rng(seed), correlation(design)
-    task, fresh = simulate(design, N, rng), simulate(design, FRESH, rng).data()
-    splits = xp.rsmp("holdout").instantiate(task, random_state=seed)
-    model = LEARNERS[learner]().configure(random_state=seed).train(task, splits.train_set(0))
-    conditional = r * fresh["null"] + (1 - r**2) ** 0.5 * rng.normal(size=FRESH)
-    differences, marginal = (
-        losses(model, fresh.assign(strong=drawn)) - losses(model, fresh)
-        for drawn in (conditional, rng.normal(size=FRESH))
-    )
-    shared, rows = {"features": ASSESSED, "random_state": seed}, []
-    for n_repeats in (1, 30):
-        cfi = xp.CFI(task, model, None, splits, n_repeats=n_repeats, **shared).compute()
-        rows += [
-            judge(
-                cfi,
-                f"CFI cpi {test}, n_repeats={n_repeats}",
-                True,
-                truth,
-                ci_method="cpi",
-                test=test,
-            )
-            for test, truth in row_tests(design, differences)
-        ]
-    held_out = task.clone().filter(splits.test_set(0))
-    knockoffs = xp.KnockoffGaussianSampler(task)
-    for name, valid, truth, method in [
-        (
-            "CFI cpi t, cross-fitted",
-            True,
-            differences.mean(),
-            xp.CFI(held_out, model, None, "all_test", **shared),
-        ),
-        (
-            "CFI cpi t, knockoffs",
-            True,
-            None,
-            xp.CFI(task, model, None, splits, sampler=knockoffs, **shared),
-        ),
-        (
-            "CFI cpi t, 5 folds",
-            True,
-            None,
-            xp.CFI(task, LEARNERS[learner](), None, 5, **shared),
-        ),
-        ("PFI cpi t", False, marginal.mean(), xp.PFI(task, model, None, splits, **shared)),
-    ]:
-        rows.append(judge(method.compute(), name, valid, truth, ci_method="cpi"))
-    return rows
-
-
-def summarise(rows: pd.DataFrame) -> tuple[pd.DataFrame, str]:
-    """Return the rates in percent with their Monte Carlo errors, and the verdict on the level."""
-    keys = ["procedure", "learner", "design"]
-    expected = rows.groupby(keys)["estimate"].transform("mean")
-    truth = rows["truth"].fillna(expected)
-    rows = rows.assign(coverage=(rows["conf_lower"] <= truth) & (truth <= rows["conf_upper"]))
-    rows["procedure"] = pd.Categorical(rows["procedure"], rows["procedure"].unique())
-    cells = rows.groupby(keys)
-    rates, count = cells[["false positives", "power", "coverage"]].mean(), cells.size()
-    errors = (rates * (1 - rates)).div(count, axis=0) ** 0.5
-    percent = "{:.1%}".format
-    table = (rates.map(percent) + " ± " + errors.map(percent)).replace("%", "", regex=True)
-    valid = cells["valid"].first()
-    table.insert(0, "meant to be valid", valid.map({True: "yes", False: "no"}))
-    verdict = ""
-    if valid.any():
-        excess = stats.binom.sf(cells["false positives"].sum()[valid] - 1, count[valid], 0.05)
-        failed = multipletests(excess, method="holm")[0].sum()
-        verdict = (
-            f" Of the {valid.sum()} cells that are meant to be valid, {failed} have more than 5% "
-            "false positives by a Holm-adjusted binomial test."
+    def run(n_sampler: int, n: int, **settings: Any) -> Any:
+        first = training if refits else simulate(rows, n_sampler, cell["noise"], rng, size)
+        test = simulate(rows, n, cell["noise"], rng, size)
+        frame = pd.concat([first, test.assign(unit=test["unit"] + len(first))], ignore_index=True)
+        split = [(range(len(first)), range(len(first), len(frame)))]
+        return compute(
+            cell, make_task(frame, rows, classes), learner, split, random_state=rng, **settings
         )
-    return table.reset_index(), verdict
+
+    exact = {"estimator": "exact", "n_samples": 1000} if cell["method"] == "MarginalSAGE" else {}
+    large = run(_MANY_ROWS, _MANY_ROWS, **exact)
+    with warnings.catch_warnings(action="ignore"):
+        truth = {
+            m.id: large.importance(measure=m).set_index("feature")["importance"]
+            for m in large.measures
+        }
+    found = [row for _ in range(count) for row in judge(run(2 * n_test, n_test))]
+    return [row | {"truth": truth[row["measure"]][row["feature"]]} for row in found]
+
+
+def of_learner(seed: int, **cell: Any) -> list[Row]:
+    """Draw all rows anew. The truth is the mean estimate over the other data sets."""
+    rng, rows = np.random.default_rng([seed, *repr(cell).encode()]), cell["rows"]
+    frame = simulate(
+        rows, cell["n"], cell["noise"], rng, cell["n"] // 5 if rows == "five groups" else 5
+    )
+    resampling = {"serial": KFold(3), "five groups": "loo"}.get(rows, 3)
+    task, learner = (
+        make_task(frame, rows, cell["classes"]),
+        make_learner(cell["learner"], cell["classes"]),
+    )
+    return judge(compute(cell, task, learner, resampling, random_state=seed))
+
+
+def balanced(count: int, seed: int) -> list[Row]:
+    """Return combinations in which each factor has its levels about equally often."""
+    rng = np.random.default_rng(seed)
+    chosen = {
+        name: rng.permutation(np.arange(count) % len(levels)) for name, levels in FACTORS.items()
+    }
+    cells = [{name: FACTORS[name][at[i]] for name, at in chosen.items()} for i in range(count)]
+    return list({repr(cell): cell for cell in cells}.values())
+
+
+def by_cell(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Return the coverage, the width over the ideal one, and the rejections of each cell."""
+    rows = rows.dropna(subset=["estimate", "se"])
+    estimates = rows.groupby(keys)["estimate"]
+    others = (estimates.transform("sum") - rows["estimate"]) / (estimates.transform("size") - 1)
+    truth = rows["truth"].fillna(others) if "truth" in rows else others
+    # An estimate without any spread has no bounds, and covers only if it is the truth.
+    covers = ((rows["conf_lower"] <= truth) & (truth <= rows["conf_upper"])) | (
+        rows["estimate"] == truth
+    )
+    ideal = 2 * 1.96 * estimates.transform("std")
+    rows = rows.assign(covers=covers, width=(rows["conf_upper"] - rows["conf_lower"]) / ideal)
+    cells = rows.groupby(keys, sort=False)
+    summary = cells.agg(
+        size=("covers", "size"),
+        coverage=("covers", "mean"),
+        width=("width", "median"),
+        rejects=("rejects", "mean"),
+    )
+    return summary.reset_index()
+
+
+def summarise(cells: pd.DataFrame, by: str) -> pd.DataFrame:
+    """Return a row for each level of a factor."""
+
+    def one(own: pd.DataFrame) -> Row:
+        real, rejects = own[own["feature"] != "null"], own.groupby("feature")["rejects"].mean()
+        return {
+            "coverage": f"{100 * real['coverage'].mean():.1f}",
+            "width": f"{real['width'].median():.2f}",
+            "false positives": f"{100 * rejects.get('null', np.nan):.1f}",
+            "power": f"{100 * rejects.get('weak', np.nan):.0f}",
+        }
+
+    return pd.DataFrame([{by: key, **one(own)} for key, own in cells.groupby(by, sort=False)])
+
+
+def draw(study: Study, cells: pd.DataFrame) -> None:
+    """Draw the coverage and the width for each level of each factor."""
+    from matplotlib import pyplot
+
+    from xplainfi.plotting.importance import COLOURS
+
+    cells = cells[cells["feature"] != "null"].replace(
+        {"n": {150: "150 rows", 1000: "1,000 rows"}, "noise": {0.5: "low noise", 2.0: "high noise"}}
+    )
+    factors = ["method", "learner", "measure", "n", "noise", "feature", "rows"]
+    places = {(factor, level): None for factor in factors for level in cells[factor].unique()}
+    y = {key: i + factors.index(key[0]) * 0.7 for i, key in enumerate(places)}
+    figure, axes = pyplot.subplots(1, 2, figsize=(8, 7), sharey=True, layout="constrained")
+    for colour, (target, own) in zip(
+        COLOURS, cells.groupby("interval for", sort=False), strict=False
+    ):
+        for ax, column, average in ((axes[0], "coverage", "mean"), (axes[1], "width", "median")):
+            values = [own.loc[own[f] == level, column].agg(average) for f, level in y]
+            ax.plot(values, list(y.values()), "o", color=colour, label=f"for {target}")
+    for ax, ideal, label in zip(
+        axes, (0.95, 1), ("Coverage of 95% intervals", "Width over the ideal"), strict=True
+    ):
+        ax.axvline(ideal, color="#222222", linewidth=0.8)
+        ax.set_xlabel(label)
+        ax.grid(axis="y", color="#EEEEEE")
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].set_yticks(list(y.values()), [str(level) for _, level in y])
+    axes[0].invert_yaxis()
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, frameon=False
+    )
+    study.save_figure("calibration", figure)
+
+
+def auto(study: Study) -> None:
+    """Judge ``ci_method="auto"``."""
+    (n_models, tests), (n_learners, repeats) = (
+        ((126, 50), (28, 30)) if study.full else ((14, 20), (7, 8))
+    )
+    models = study.run(
+        of_model, [c | {"count": sized(tests, 2)} for c in balanced(sized(n_models, 7), 0)]
+    )
+    learners = study.run(
+        of_learner,
+        [c | {"seed": s} for s in range(repeats) for c in balanced(sized(n_learners, 1), 1)],
+    )
+    rows = pd.concat(
+        [
+            models.assign(**{"interval for": "a model"}),
+            learners.assign(**{"interval for": "the learner"}),
+        ],
+        ignore_index=True,
+    )
+    cells = by_cell(rows, ["interval for", *FACTORS, "measure", "feature"])
+    real = cells[cells["feature"] != "null"]
+    low = stats.binom.cdf((real["coverage"] * real["size"]).round(), real["size"], 0.9)
+    settings = (
+        "Percent, and the median width over 2 x 1.96 true standard deviations. There are "
+        f"{n_models} designs of {tests} data sets for a model, and {n_learners} of {repeats} for "
+        f"the learner. Of their {len(real)} cells by measure and feature, "
+        f"{np.sum(low < 0.05 / len(real))} cover significantly less than 90% (Bonferroni). "
+        f"{rows['se'].isna().mean():.1%} of the intervals are left out as undefined, as an F-score "
+        "is without positive predictions."
+    )
+    study.report("calibration-auto", summarise(cells, "interval for"), settings)
+    print(settings)
+    draw(study, cells)
+
+
+def others(rows: str, seed: int) -> list[Row]:
+    """Run the other procedures on 400 rows."""
+    frame = simulate(rows, sized(400, 100), 0.5, np.random.default_rng(seed))
+    task, labelled, found = make_task(frame, rows, False), make_task(frame, rows, True), []
+
+    def add(name: str, method: Any, ci_method: str, truth: Any = None) -> None:
+        own = judge(method.compute(), ci_method)
+        found.extend(
+            row | {"procedure": name, "truth": np.nan if truth is None else truth[row["feature"]]}
+            for row in own
+        )
+
+    shared = {"random_state": seed}
+    right = (lambda X: X["strong"] + WEAK * X["weak"] + 0.1 * X["null"]), None, "holdout"
+    add("`cpi`, PFI", xp.PFI(task, *right, **shared), "cpi")
+    add("`cpi`, knockoffs", xp.CFI(task, *right, sampler=xp.KnockoffSampler(task), **shared), "cpi")
+    for data, measure, name in ((task, "regr.rsq", "R²"), (labelled, "classif.auc", "AUC")):
+        classes = data is labelled
+        loco = xp.LOCO(data, make_learner("linear", classes), measure, 5, **shared)
+        add(f"`influence`, LOCO, {name}", loco, "influence", population(rows, classes))
+    pfi = xp.PFI(
+        task, "regr.lm", None, xp.rsmp("subsampling", repeats=15, ratio=0.9), n_repeats=5, **shared
+    )
+    add("`nadeau_bengio`, PFI", pfi, "nadeau_bengio")
+    add("`raw`, PFI", pfi, "raw")
+    return found
 
 
 def main() -> None:
     """Run the study."""
-    parts = {part.__name__: part for part in (iterations, refit, auc, spvim, cpi)}
-    study = Study("calibration", __doc__, parts)
-    for name in study.parts:
-        learners = list(LEARNERS)[: 3 if name == "refit" else 2]
-        designs = DESIGNS[::2] if name == "spvim" else DESIGNS
-        count = (400 if name in ("refit", "cpi") else 200) if study.full else 20
-        rows = study.run(parts[name], grid(design=designs, learner=learners, seed=range(count)))
-        table, verdict = summarise(rows)
-        settings = f"Percent ± Monte Carlo error over {count} data sets per row.{verdict}"
-        study.report(f"calibration-{name}", table, settings)
-        print(settings)
+    study = Study("calibration", __doc__, ["auto", "others"])
+    if "auto" in study.parts:
+        auto(study)
+    if "others" in study.parts:
+        count = 200 if study.full else 20
+        rows = study.run(others, grid(rows=FACTORS["rows"][:3], seed=range(count)))
+        settings = (
+            f"As above, for a linear model and {count} data sets each of 400 independent, "
+            "correlated and clustered rows."
+        )
+        table = summarise(by_cell(rows, ["procedure", "rows", "feature"]), "procedure")
+        study.report("calibration-others", table, settings)
 
 
 if __name__ == "__main__":

@@ -50,7 +50,12 @@ def examples(seed: int, trees: int, tuning_trees: int) -> list[dict[str, Any]]:
     )
     knockoffs = xp.CFI(task, forest, sampler=xp.KnockoffGaussianSampler(task), n_repeats=1)
     cpi = table(knockoffs, ci_method="cpi", alternative="greater", p_adjust="BH", test="t")
-    lei = table(xp.LOCO(task, forest), ci_method="lei", test="wilcox", p_adjust="bonferroni")
+    lei = table(
+        xp.LOCO(task, forest, like_for_like=False),
+        ci_method="lei",
+        test="wilcox",
+        p_adjust="bonferroni",
+    )
     gaussian = {"sampler": xp.ConditionalGaussianSampler(task), "n_repeats": 10}
     groups = {"correlated": ["x1", "x2"], "independent": ["x3", "x4"]}
     drawn = xp.ConditionalARFSampler(penguins).sample("body_mass", row_ids=[0, 19, 39])
@@ -72,7 +77,7 @@ def examples(seed: int, trees: int, tuning_trees: int) -> list[dict[str, Any]]:
         cpi["se"],
         lei["importance"],
         lei["conf_lower"],
-        table(xp.WVIM(task, forest, groups=groups))["importance"],
+        table(xp.WVIM(task, forest, groups=groups, like_for_like=False))["importance"],
         drawn["body_mass"].set_axis(["row 0", "row 19", "row 39"]),
     ]
     return [
@@ -102,7 +107,8 @@ def figure_1(study: Study, trees: int) -> None:
     )
     pfi.compute(store_models=False)
     names = {"raw": "Unadjusted", "quantile": "Quantiles", "nadeau_bengio": "Nadeau-Bengio"}
-    tables = pd.concat({label: pfi.importance(ci_method=name) for name, label in names.items()})
+    with warnings.catch_warnings(action="ignore", category=xp.XplainfiWarning):
+        tables = pd.concat({label: pfi.importance(ci_method=key) for key, label in names.items()})
     figure, axes = pyplot.subplots(1, 2, figsize=(7.5, 2.2), sharey=True, layout="constrained")
     for ax, (feature, rows) in zip(axes, tables.groupby("feature"), strict=True):
         reach = (rows[["conf_lower", "conf_upper"]].T - rows["importance"]).abs()

@@ -82,6 +82,7 @@ def test_example_1_xgboost(task):
     )
 
 
+@pytest.mark.filterwarnings("ignore:The Nadeau-Bengio interval misses")
 def test_examples_1_and_3_tuned_forest_with_corrected_intervals(task):
     lrn_tuned = auto_tuner(
         learner=lrn("regr.ranger", num_trees=25, min_node_size=to_tune(1, 50)),
@@ -150,7 +151,11 @@ def test_example_4():
     groups, found = {"correlated": ["x1", "x2"], "independent": ["x3", "x4"]}, []
     for task in data_sets(6):
         loco = LOCO(
-            task=task, learner=forest(), measure=msr("regr.mse"), resampling=rsmp("holdout")
+            task=task,
+            learner=forest(),
+            measure=msr("regr.mse"),
+            resampling=rsmp("holdout"),
+            like_for_like=False,
         )
         table = loco.compute().importance(ci_method="lei", test="wilcox", p_adjust="bonferroni")
         wvim = WVIM(
@@ -158,6 +163,7 @@ def test_example_4():
             learner=forest(),
             groups=groups,
             direction="leave-out",
+            like_for_like=False,
             resampling=rsmp("holdout"),
         )
         found.append([*table["importance"], *values(wvim.compute())])

@@ -43,8 +43,6 @@ def test_roles_replace_each_other_and_keep_the_frames_order(frame):
     assert "word" not in task.feature_names
     assert task.set_col_roles("word", add_to="feature").feature_names == list(frame.columns[:-1])
     assert task.select(["noise", "real"]).feature_names == ["real", "noise"]
-    with pytest.raises(InputError, match="both"):
-        task.set_col_roles("colour", add_to="stratum")
     with pytest.raises(InputError, match="none negative"):
         task.set_col_roles("real", roles="weights_measure")
     with pytest.raises(InputError, match="must stay the only target"):

@@ -9,7 +9,7 @@ from scipy import stats
 
 from tests.support import numbers, reference
 from xplainfi.inference.statistics.estimates import Hypothesis
-from xplainfi.inference.statistics.means import Totals, fisher_test, t_test, two_sample_t_test
+from xplainfi.inference.statistics.means import Totals, fisher_test, t_test
 from xplainfi.inference.statistics.multiplicity import adjust_p_values
 from xplainfi.inference.statistics.ranks import sign_test, wilcoxon_test
 from xplainfi.inference.statistics.walsh import walsh_average
@@ -100,12 +100,6 @@ def test_weights_and_clusters_equal_statsmodels():
     found = t_test(Totals.of(x[None], weights, clusters), Hypothesis())
     expected = [fit.params[0], fit.bse[0], fit.pvalues[0], *fit.conf_int()[0]]
     np.testing.assert_allclose(flat(found, "estimate", "se", "p_value", "lower", "upper"), expected)
-
-
-def test_two_samples_equal_welchs_test():
-    a, b = np.random.default_rng(0).normal([[0], [0.5]], [[1], [2]], (2, 30))
-    found = two_sample_t_test(totals(a), totals(b[:20]), Hypothesis())
-    assert found.p_value[0] == pytest.approx(stats.ttest_ind(a, b[:20], equal_var=False).pvalue)
 
 
 @pytest.mark.parametrize("two_sided", [True, False])

@@ -30,7 +30,6 @@ def test_cpi_uses_the_mean_of_the_repeats_but_the_first_for_ranks(pfi):
     means = losses.groupby("row_ids")["obs_importance"].mean()
     first = losses.query("iter_repeat == 0")["obs_importance"]
     expected = {
-        "t": stats.ttest_1samp(means, 0).pvalue,
         "wilcox": stats.wilcoxon(first, correction=True, method="asymptotic").pvalue,
         "binomial": stats.binomtest((first > 0).sum(), (first != 0).sum()).pvalue,
     }
@@ -38,6 +37,9 @@ def test_cpi_uses_the_mean_of_the_repeats_but_the_first_for_ranks(pfi):
         table = pfi.importance(ci_method="cpi", test=test, alternative="two-sided")
         assert table["p_value"][3] == pytest.approx(p_value)
         np.testing.assert_allclose(table["importance"], values(pfi))
+    row = pfi.importance(ci_method="cpi").iloc[3]
+    assert row["estimate"] == pytest.approx(means.mean())
+    assert row["se"] >= means.sem()  # The donors add to it.
     assert pfi.importance(ci_method="cpi", test="fisher", B=99)["p_value"][0] == 0.01
 
 
@@ -51,6 +53,7 @@ def test_a_ratio_is_tested_against_one(pfi, test):
     assert ((table["conf_lower"] > 1) == (table["p_value"] < 0.05)).all()
 
 
+@pytest.mark.filterwarnings("ignore:The Nadeau-Bengio interval misses")
 def test_ratios_over_iterations_and_standardising():
     pfi = PFI(reference_task("regr"), "regr.lm", None, rsmp("subsampling", repeats=10)).compute()
     ratios = pfi.scores("ratio").groupby(["feature", "iter_rsmp"])["importance"].mean().unstack()
@@ -109,8 +112,9 @@ def test_influence_intervals_cover_the_population_values():
         assert (table["p_value"][:3] < 1e-6).all()
         assert (table["p_value"][3:] > 0.001).all()
     # The differences are 4 x² plus a small cross term, with standard deviation about sqrt(32.6).
+    # Folds multiply that variance by 1.5, and the reduced model's error of 4.04 sets the floor.
     assert loco.importance(ci_method="influence")["se"][0] == pytest.approx(
-        (32.6 / 4000) ** 0.5, rel=0.1
+        (1.5 * 32.6 / 4000 + 4.04**2 / 4000**1.5) ** 0.5, rel=0.1
     )
 
 
@@ -128,7 +132,7 @@ def test_the_influence_of_auc_gives_delongs_standard_error():
     se = np.sqrt(sum(wins.mean(axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1)))
     table = wvim.importance(ci_method="influence")
     assert table["importance"][0] == pytest.approx(wins.mean() - 0.5)
-    assert table["se"][0] == pytest.approx(se, rel=0.005)
+    assert table["se"][0] == pytest.approx(np.hypot(se, 0.5 / 1000**0.75), rel=0.005)
 
 
 @pytest.mark.parametrize("ci_method", ["raw", "nadeau_bengio", "quantile"])

@@ -134,6 +134,7 @@ def test_data_that_differ_in_one_cell_are_other_data():
         xp.PFI(xp.as_task_regr(X, y), learner)
 
 
+@pytest.mark.filterwarnings("ignore:The Nadeau-Bengio interval misses")
 def test_nadeau_bengio_tells_the_kind_of_resampling_from_its_rows():
     task = xp.as_task_regr(*regression_data(100))
     for key in ("bootstrap", "subsampling"):

@@ -200,7 +200,9 @@ def test_the_budget_reports_what_was_evaluated(task, capsys):
         100,
         100,
         16,
-        sum(rows) - rows[1],  # The second call is the probe for neighbouring rows.
+        # The second call probes for neighbouring rows. For the interval, two orderings go through
+        # their three mixed coalitions on 48 rows, and through the empty one on one row.
+        sum(rows) - rows[1] - 2 * (3 * 48 + 1) * 10,
         False,
     ]
     assert sage.convergence_history["budget"].unique().tolist() == [30, 60, 90, 100]

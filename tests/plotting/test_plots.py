@@ -10,6 +10,7 @@ def labels(ax):
     return [label.get_text() for label in ax.get_yticklabels()]
 
 
+@pytest.mark.filterwarnings("ignore:The Nadeau-Bengio interval misses")
 def test_bars_are_sorted_and_intervals_are_drawn():
     pfi = PFI(reference_task("regr"), "regr.lm", None, rsmp("subsampling", repeats=10)).compute()
     own = pyplot.subplots()[1]

@@ -265,6 +265,7 @@ def _from_built_in(measure: Measure, metric: Metric) -> dict[str, Any]:
     signed = {n: h if n == unsigned else partial(_signed, metric.sign, h) for n, h in hooks.items()}
     if measure.task_type == "regr":
         signed["score"] = partial(_like, metric, hooks["score"])
+    signed["range"] = tuple(sorted(metric.sign * end for end in measure.range))
     return {**signed, "task_type": measure.task_type, "properties": measure.properties}
 
 

@@ -2,6 +2,9 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from xplainfi.base.errors import unknown
@@ -18,12 +21,25 @@ _options = ParamSet(
     }
 )
 _SPELLINGS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Switch notices and progress bars off, in this thread."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
 
 
 def option(name: str) -> Any:
     """Return an option: the value set, else that of its environment variable, else the default."""
     if name not in _options.params:
         raise unknown("option", name, _options.params)
+    if name in ("verbose", "progress") and _is_quiet.get():
+        return False
     variable = f"XPLAIN_{name.upper()}"
     text = os.environ.get(variable, "").strip().lower()
     if name in _options.values or not text:

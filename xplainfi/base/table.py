@@ -114,9 +114,11 @@ class Draws:
         The candidate values, equally many for each column.
     index : ndarray of shape (n_repeats, n_rows)
         Positions in the pool.
-    donors : tuple of ndarray of shape (n_repeats, n_rows)
+    donors : sequence of ndarray of shape (n_repeats, n_rows)
         The ids of the training rows that each draw rests on, if it rests on single rows. Tests use
         them to allow for the sampler's own variance.
+    fit_variance : float
+        Or else, the variance of the logarithm of an importance that a fitted covariance adds.
 
     Examples
     --------
@@ -128,7 +130,8 @@ class Draws:
 
     pool: dict[Name, Column]
     index: Array
-    donors: tuple[Array, ...] = ()
+    donors: Sequence[Array] = ()
+    fit_variance: float = 0.0
 
     @classmethod
     def fresh(cls, pool: dict[Name, Column], n_repeats: int, n_rows: int) -> "Draws":

@@ -144,7 +144,7 @@ class AutoTuner(Learner):
             )
         best = int(np.nanargmin(scores) if measure.minimize else np.nanargmax(scores))
         winner = learner.configure(**waiting[best]).fitted(
-            data.task, data.rows, data.seed, data.features
+            data.task, data.rows, data.seed, data.features, data.like_for_like
         )
         archive = pd.DataFrame(waiting[: len(scores)]).assign(**{measure.id: scores})
         self._outcome = winner, archive, best

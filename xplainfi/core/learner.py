@@ -202,14 +202,24 @@ class Learner(Parameterised, Described):
         return self
 
     def fitted(
-        self, task: Task, rows: Array, seed: int, features: list[Name] | None = None
+        self,
+        task: Task,
+        rows: Array,
+        seed: int,
+        features: list[Name] | None = None,
+        like_for_like: bool = False,
     ) -> Self:
         """Return a trained copy. The task and the rows have been checked."""
         if self.random_state is not None:
             seed = draw_seed(copy(self.random_state))
         weights = task.weights("weights_learner", rows) if self.use_weights == "use" else None
         data = TrainingSet(
-            task, rows, task.feature_names if features is None else features, seed, weights
+            task,
+            rows,
+            task.feature_names if features is None else features,
+            seed,
+            weights,
+            like_for_like,
         )
         twin = self.clone().reset()
         try:

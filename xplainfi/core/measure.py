@@ -109,6 +109,11 @@ class Measure(Parameterised, Described):
         """Whether the score is the mean of the row-wise losses, as row-wise tests need."""
         return self._score is None
 
+    @property
+    def own_kind(self) -> str:
+        """The kind under which an `Output` can hold predictions for this measure alone."""
+        return f"for {self.id}"
+
     def as_mean(self) -> "Measure | None":
         """Return the measure as a mean of row-wise losses; None if it is known to be none."""
         return self if self.is_mean_loss else None
@@ -190,7 +195,8 @@ class Measure(Parameterised, Described):
                 'predict_type="prob" before it predicts.'
             )
         with np.errstate(divide="ignore", invalid="ignore"):
-            values = hook(truth, output[self.predict_type], **self.param_set.in_force())
+            kind = self.own_kind if self.own_kind in output else self.predict_type
+            values = hook(truth, output[kind], **self.param_set.in_force())
         return np.asarray(values, dtype=float)
 
     def no_decisions_error(self) -> InputError:

@@ -44,6 +44,17 @@ def assign_folds(
     return np.asarray((places % count)[units])
 
 
+def _groups_by_stratum(groups: Array, strata: Array) -> list[Array]:
+    """List the groups by their most frequent stratum. Strata of a single group go together."""
+    size = strata.max() + 1
+    cells, counts = np.unique(groups * size + strata, return_counts=True)
+    main = np.zeros(groups.max() + 1, dtype=np.intp)
+    ascending = cells[np.argsort(counts, kind="stable")]
+    main[ascending // size] = ascending % size
+    main[np.bincount(main)[main] == 1] = size
+    return [own for own in members(main) if len(own)]
+
+
 @frozen(eq=False)
 class _Instance:
     row_ids: Array
@@ -111,9 +122,12 @@ class Resampling(Parameterised, Described):
         groups, strata = task.role_codes("group", rows), task.role_codes("stratum", rows)
         if groups is None:
             return self._split([np.arange(len(rows))] if strata is None else members(strata), rng)
+        by_stratum = (
+            [np.arange(groups.max() + 1)] if strata is None else _groups_by_stratum(groups, strata)
+        )
         return [
             (None if train is None else rows_of_units(groups, train), rows_of_units(groups, test))
-            for train, test in self._split([np.arange(groups.max() + 1)], rng)
+            for train, test in self._split(by_stratum, rng)
         ]
 
     def _fix(self, task: Task, splits: Sequence[Split]) -> Self:

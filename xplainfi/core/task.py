@@ -237,7 +237,8 @@ class Task(Described):
             "stratum": resample within each combination of values. "group": keep rows with one
             value on one side of every split. "weights_learner", "weights_measure": weights for
             fitting and for scoring. "order": the time, by which time-series splits and
-            ``data(ordered=True)`` sort the rows. "name": labels them.
+            ``data(ordered=True)`` sort the rows, and along which intervals allow for dependence.
+            "name": labels them. A group counts for the stratum that most of its rows have.
         add_to, remove_from : str or list of str, optional
             Roles to add or to take away, keeping the others.
         """
@@ -272,8 +273,6 @@ class Task(Described):
                 f"{target[0]!r} must stay the only target, and cannot be a feature. To stratify by "
                 'it, use add_to="stratum"; for another target, make a new task.'
             )
-        if roles["group"] and roles["stratum"]:
-            raise InputError('A task cannot have both a "group" and a "stratum"; remove one role.')
         for role in _ONE_COLUMN_ROLES:
             if len(roles[role]) > 1:
                 raise InputError(
@@ -399,6 +398,17 @@ class Task(Described):
         """Number the independent units among checked rows: groups, or else distinct rows."""
         groups = self.role_codes("group", rows)
         return np.asarray(pd.factorize(rows)[0]) if groups is None else groups
+
+    def independent_units(self, rows: Array) -> Array:
+        """Number what tests take as independent: `units` or, with an order, stretches of time.
+
+        The means of a few long stretches are nearly independent, however the rows within depend on
+        each other (Ibragimov and Müller 2010).
+        """
+        if self._roles["group"] or not self._roles["order"]:
+            return self.units(rows)
+        count = min(max(round(1.2 * len(rows) ** (1 / 3)), 10), 30, len(rows))
+        return np.asarray(np.argsort(self.in_order(rows)) * count // len(rows))
 
     def _target_facts(self) -> dict[str, object]:
         return {"Target": ", ".join(map(str, self.target_names))}

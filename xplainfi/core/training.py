@@ -33,6 +33,8 @@ class TrainingSet:
         For whatever is random in the fit and has no seed of its own.
     weights : ndarray or None
         The rows' weights for fitting.
+    like_for_like : bool
+        Whether a setting that follows the number of features should follow the task's.
 
     Examples
     --------
@@ -48,6 +50,12 @@ class TrainingSet:
     features: list[Name]
     seed: int
     weights: Array | None = None
+    like_for_like: bool = False
+
+    @property
+    def n_counted(self) -> int:
+        """The number of features that settings such as `mtry` follow."""
+        return self.task.n_features if self.like_for_like else len(self.features)
 
     @cached_property
     def X(self) -> pd.DataFrame:

@@ -180,6 +180,10 @@ class Output:
         for kind, array in self._arrays.items():
             array[...] = source[kind]
 
+    def at(self, cells: tuple[Array, ...]) -> "Output":
+        """Return the predictions at some pairs of a repeat and a row, as one repeat."""
+        return self.mapped(lambda array: array[cells][None])
+
     def part(self, repeats: slice = slice(None), rows: slice | Array = slice(None)) -> "Output":
         """Return some repeats and rows; a view, if `rows` is a slice."""
         if isinstance(rows, slice):

@@ -20,6 +20,7 @@ from xplainfi.core.resample import explaining, learner_seed
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.truth import Output, Truth
+from xplainfi.engine.best_constant import with_best_constants
 from xplainfi.engine.blocks import MOST_ROWS, RowBlock
 from xplainfi.engine.evaluators import choose_evaluator
 from xplainfi.engine.evaluators.black_box import BlackBox
@@ -134,7 +135,7 @@ class Fold:
                 use_weights=learner.use_weights,
             )
         seed = learner_seed(self.setup.seed, self.iteration, repeat)
-        return learner.fitted(task, self.train_rows, seed, features)
+        return learner.fitted(task, self.train_rows, seed, features, self._needs.like_for_like)
 
     @cached_property
     def table(self) -> Table:
@@ -230,7 +231,16 @@ class Fold:
         with self.explaining("Predicting the test rows"):
             output = evaluator.baseline
         self.model.check_baseline(output, self.truth)
+        if not self.features:
+            return self.best_constants(output)
         return self.model.completion(output) if self._needs.averages_draws else output
+
+    def best_constants(self, output: Output) -> Output:
+        """Return the featureless learner's output with each measure's best constant, if needed."""
+        if not self._needs.like_for_like:
+            return output
+        training = self.model.as_predicted(self.setup.task.ground_truth(self.train_rows))
+        return with_best_constants(output, self.setup.measures, training)
 
     def average(self, output: Output) -> Output:
         """Return each row's mean prediction over the repeats, as one repeat."""

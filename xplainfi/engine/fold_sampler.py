@@ -22,6 +22,7 @@ from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.evaluator import Evaluator
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.plausible import Plausible
+from xplainfi.samplers.permutation import Shuffled
 from xplainfi.samplers.request import Request, SharedDraws
 from xplainfi.samplers.residual import ConditionalResidualSampler
 from xplainfi.samplers.residual.feature_model import FEWEST_ROWS
@@ -117,6 +118,11 @@ class FoldSampler:
             for number in range(self._folds.max() + 1)
         ]
 
+    @property
+    def n_learned(self) -> int:
+        """The number of rows that a draw is learned from."""
+        return len(self._samplers[0].rows)
+
     def for_targets(self) -> "FoldSampler | None":
         """Return one that gives `plausible_targets`: this one, if it learns from the right rows."""
         fold, task = self._fold, self._fold.setup.task
@@ -211,8 +217,15 @@ class FoldSampler:
         ]
         # Ids of another task's rows mean nothing here.
         ours = self._row_ids is not None and not self._common_numbers
-        donors = zip(*(piece.donors for piece in pieces), strict=False) if ours else ()
-        return Draws(pool, self._joined(shifted), tuple(map(self._joined, donors)))
+        by_kind = zip(*(piece.donors for piece in pieces), strict=False) if ours else ()
+        donors = (
+            pieces[0].donors
+            if isinstance(pieces[0].donors, Shuffled)
+            else tuple(map(self._joined, by_kind))
+        )
+        # Under cross-fitting the same rows move the fit and the test, which triples its share.
+        variance = pieces[0].fit_variance * (3 if len(self._samplers) > 1 else 1)
+        return Draws(pool, self._joined(shifted), donors, variance)
 
     def _joined(self, arrays: Sequence[Array]) -> Array:
         """Put the parts' arrays, by repeat and row, in the order of the test rows."""

@@ -1,10 +1,12 @@
 """The intervention "marginalise": predictions are averaged over draws of the absent columns."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from itertools import product
 from typing import cast
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from xplainfi.base.errors import listing
 from xplainfi.base.table import Table
@@ -12,6 +14,7 @@ from xplainfi.base.types import Array, Name
 from xplainfi.core.truth import Output
 from xplainfi.engine.blocks import repeat_blocks
 from xplainfi.engine.coalition import Coalition
+from xplainfi.engine.coalition_value import Value, batches, n_probed
 from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
@@ -24,6 +27,9 @@ _MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE = 128, 32
 #: Draws of many columns at once stay in the cache for about this many rows.
 _CONDITIONAL_ROWS = 2048
 _MOST_CELLS = 2**23
+#: The reference rows are cut into so many parts, to see what their choice adds to the variance.
+_PARTS = 4
+_SHIFTS = 8
 
 
 @frozen(eq=False)
@@ -82,12 +88,12 @@ class FoldGame:
     def _names(self, coalition: Coalition) -> list[Name]:
         return [name for player in coalition.order for name in self._game.players[player]]
 
-    def values(self, coalitions: Sequence[Coalition]) -> Array:
-        """Return the scores, or the single rows' losses, by coalition and measure."""
+    def values(self, coalitions: Sequence[Coalition]) -> list[Value]:
+        """Return the coalitions' values. That of a single row is its loss."""
         fold, marginal = self._fold, isinstance(self._game.source, Table)
         evaluate = self._marginal if marginal else self._conditional
         most = _MARGINAL_AT_ONCE if marginal else _CONDITIONAL_AT_ONCE
-        values = np.empty((len(coalitions), len(fold.setup.measures)))
+        values: dict[int, Value] = {}
         cells = len(fold.table) * fold.truth.width
         for single in (False, True):
             chosen = [i for i, each in enumerate(coalitions) if (each.row is not None) == single]
@@ -96,29 +102,103 @@ class FoldGame:
                 batch = chosen[start : start + step]
                 some = [coalitions[i] for i in batch]
                 means = np.array(fold.in_one_call(evaluate, some, self._describe))
-                values[batch] = self._scores(means, _single_rows(some)).T
+                values |= zip(batch, self._valued(some, means), strict=True)
+        return [values[i] for i in range(len(coalitions))]
+
+    def _valued(self, coalitions: list[Coalition], means: Array) -> list[Value]:
+        """Score mean predictions, which under the jackknife come for each half of the draws."""
+        fold, rows, as_output = self._fold, _single_rows(coalitions), self._fold.model.from_averages
+        output = as_output(means.mean(axis=1) if self._game.jackknife else means)
+        halves = [as_output(means[:, half]) for half in range(2 * self._game.jackknife)]
+
+        def debiased(score: Callable[[Output], Array]) -> Array:
+            return 2 * score(output) - sum(map(score, halves)) / 2 if halves else score(output)
+
+        scores = debiased(fold.scores).T if rows is None else self._losses(output, rows).T
+        if len(fold.setup.resampling) > 1:
+            return list(map(Value, scores))
+        if rows is None:
+            by_batch = debiased(self._by_batch)
+        else:
+            by_batch = (
+                scores[..., None] * np.eye(self._batches.max() + 1)[self._batches[rows], None]
+            )
+        nothing = [None] * len(scores)
+        stored = [output.part(slice(i, i + 1)) for i in range(len(scores) * fold.setup.store_rows)]
+        marginal = isinstance(self._game.source, Table)
+        shifted = nothing if marginal else self._shifted(fold.model.averageable(output))
+        values = list(map(Value, scores, by_batch, shifted, stored or nothing))
+        for i, each in enumerate(coalitions if marginal and rows is None else ()):
+            if len(each.absent) == len(self._game.players):
+                values[i] = evolve(values[i], by_reference=self._by_reference())
         return values
 
-    def _scores(self, means: Array, rows: Array | None) -> Array:
-        """Score mean predictions, which under the jackknife come for each half of the draws."""
-        fold, as_output = self._fold, self._fold.model.from_averages
-        if rows is not None:
-            return self._losses(as_output(means), rows)
-        if not self._game.jackknife:
-            return fold.scores(as_output(means))
-        first, second = (fold.scores(as_output(means[:, half])) for half in range(2))
-        return np.asarray(2 * fold.scores(as_output(means.mean(axis=1))) - (first + second) / 2)
+    @cached_property
+    def _batches(self) -> Array:
+        return batches(self._fold.setup.task, self._fold.test_rows)
+
+    def _by_batch(self, output: Output) -> Array:
+        """Return what each batch of rows adds to a mean loss, by coalition, measure and batch."""
+        fold, batch = self._fold, self._batches
+        found = np.zeros((output.n_repeats, len(fold.setup.measures), batch.max() + 1))
+        for k, measure in enumerate(fold.setup.measures):
+            if measure.is_mean_loss:
+                truth = measure.view(fold.truth)
+                losses = measure.losses(truth, output)
+                if truth.weights is not None:
+                    losses = np.where(truth.weights > 0, losses * truth.weights, 0)
+                found[:, k] = losses @ np.eye(found.shape[2])[batch] / truth.weight
+        return found
+
+    def _by_reference(self) -> Array | None:
+        """Return `Value.by_reference`, from one ordering of the players and its reverse."""
+        fold, reference, p = self._fold, cast(Table, self._game.source), len(self._game.players)
+        if len(reference) < 2 * _PARTS:
+            return None
+        rng, n = fold.stream("probe"), len(fold.table)
+        rows, order = np.sort(rng.permutation(n)[: n_probed(n)]), rng.permutation(p)
+        evaluator, truth = fold.evaluator.part(rows), fold.truth.take(rows)
+        chains = [
+            Coalition.without(each[k:]) for each in (order, order[::-1]) for k in range(p + 1)
+        ]
+        parts = [reference.take(np.arange(k, len(reference), _PARTS)) for k in range(_PARTS)]
+        step, scores = min(max(1, _MOST_CELLS // len(rows) // truth.width), _MARGINAL_AT_ONCE), []
+        for part, start in product(parts, range(0, len(chains), step)):
+            some = Coalitions(self._absent(chains[start : start + step]), part)
+            output = fold.model.from_averages(evaluator.marginalise(some))
+            scores.append([measure.scores(truth, output) for measure in fold.setup.measures])
+        gains = np.diff(np.hstack(scores).reshape(-1, _PARTS, 2, p + 1))
+        return np.asarray((gains[:, :, 0] + gains[:, :, 1, ::-1])[..., np.argsort(order)] / 2)
+
+    def _shifted(self, means: Array) -> Array:
+        """Return `Value.shifted` by coalition.
+
+        A sampler that has learned from k rows misses a mean prediction by about the draws' spread
+        over √k. Such errors are made up from the rows' own deviations, with random signs.
+        """
+        fold, n = self._fold, means.shape[1]
+        own = fold.model.averageable(fold.baseline)
+        deviations = own - means
+        deviations -= deviations.mean(axis=1, keepdims=True)
+        signs = fold.stream("shifts").choice([-1.0, 1.0], (_SHIFTS, n))
+        errors = signs @ deviations / np.sqrt(n * self._sampler.n_learned)
+        low, high = np.minimum(own.min(), means.min()), np.maximum(own.max(), means.max())
+        moved = ((means + errors[:, k, None]).clip(low, high) for k in range(_SHIFTS))
+        return np.transpose([fold.scores(fold.model.from_averages(each)) for each in moved])
 
     def _describe(self, coalition: Coalition) -> str:
         return f"Marginalising {listing(self._names(coalition))}"
 
-    def _marginal(self, coalitions: list[Coalition]) -> Array:
-        """Return the mean predictions over the reference rows, by coalition, row and output."""
+    def _absent(self, coalitions: list[Coalition]) -> Array:
         absent = np.zeros((len(coalitions), len(self._position)), dtype=bool)
         for marks, coalition in zip(absent, coalitions, strict=True):
             marks[[self._position[n] for n in self._names(coalition) if n in self._position]] = True
+        return absent
+
+    def _marginal(self, coalitions: list[Coalition]) -> Array:
+        """Return the mean predictions over the reference rows, by coalition, row and output."""
         reference = cast(Table, self._game.source)
-        marked = Coalitions(absent, reference, _single_rows(coalitions))
+        marked = Coalitions(self._absent(coalitions), reference, _single_rows(coalitions))
         means = self._fold.evaluator.marginalise(marked)
         self._advance(len(coalitions))
         return means
@@ -167,7 +247,7 @@ def _single_rows(coalitions: list[Coalition]) -> Array | None:
 
 
 @frozen(eq=False)
-class Marginalise(Intervention[Array]):
+class Marginalise(Intervention[Value]):
     """One item per coalition; each iteration has its own list of them.
 
     Attributes
@@ -189,7 +269,7 @@ class Marginalise(Intervention[Array]):
     def __len__(self) -> int:
         return max(map(len, self.coalitions.values()))
 
-    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> Array:
-        """Return the values of some coalitions, by coalition and measure."""
+    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> list[Value]:
+        """Return the values of some coalitions."""
         own = self.coalitions[fold.iteration]
         return FoldGame(self.game, fold, advance).values([own[i] for i in items if i < len(own)])

@@ -23,6 +23,9 @@ class Needs:
         The features of the iteration's model; None for all.
     columns : list of column labels
         Columns that it reads besides the task's features.
+    like_for_like : bool
+        Whether a model of fewer features keeps the full one's `mtry`, and that of none predicts
+        each measure's best constant.
 
     Examples
     --------
@@ -35,3 +38,4 @@ class Needs:
     averages_draws: bool = False
     features: list[Name] | None = None
     columns: Sequence[Name] = ()
+    like_for_like: bool = False

@@ -14,6 +14,7 @@ from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.plausible import Plausible
 from xplainfi.engine.recorder import Batch, Recorder, Sizes
+from xplainfi.samplers.permutation import Shuffled
 
 R = TypeVar("R", bound=Recorder)
 #: What a `Batch` has besides its measure and its output.
@@ -59,6 +60,8 @@ class Record:
     n_coefficients : float or None
         For the orthogonal estimate, how many coefficients the model has for the item's columns;
         infinite unless it is linear. None if there is no such estimate.
+    fit_variance : float
+        As in `Draws`.
 
     Examples
     --------
@@ -76,6 +79,7 @@ class Record:
     _recorders: dict[tuple[type[Recorder], str], Recorder]
     _batches: list[_Context]
     n_coefficients: float | None = None
+    fit_variance: float = 0.0
 
     @staticmethod
     def of(fold: Fold, output: Output) -> "Record":
@@ -84,6 +88,15 @@ class Record:
         (recording,) = start_recordings(fold, [block], 1, output.n_repeats, like=output)
         recording.add(output, range(output.n_repeats), block)
         return recording.finish()
+
+    def donors(self) -> Array | None:
+        """Return a donor's id by repeat and test row, if they were kept; -1 where there is none."""
+        if not any(donors for _, _, donors, _ in self._batches):
+            return None
+        found = np.full((self._sizes.n_repeats, self._sizes.n_rows), -1)
+        for repeats, block, donors, _ in self._batches:
+            found[repeats.start : repeats.stop, block.rows] = donors[-1] if donors else -1
+        return found
 
     def recorded(self, kind: type[R], measure: Measure) -> R:
         """Return a recorder that has seen every batch: during the run, or now from the store."""
@@ -137,8 +150,8 @@ class Recording:
     """Hands an item's batches to its scorer, its store and its recorders.
 
     Recorders cost time, and most results are never tested. So if the predictions are stored, the
-    recorders get them later, on request. Donors take as much room as the predictions, and are kept
-    for that only if a measure may turn out to be a mean of row-wise losses.
+    recorders get them later, on request. Donors take as much room as the predictions, unless they
+    are shuffles, so they are kept only for a measure that no recorder takes.
     """
 
     def __init__(
@@ -165,7 +178,8 @@ class Recording:
         ]
         self._scorer.add(batches)
         self._has_donors |= len(donors) > 0
-        if not self._batches and (self._store is None or donors):
+        bulky = len(donors) > 0 and not isinstance(donors, Shuffled)
+        if not self._batches and (self._store is None or bulky):
             kinds = self._setup.recorders
             self._recorders = self._recorders or {
                 (kind, m.id): kind(self._sizes) for kind in kinds for m in measures if kind.takes(m)
@@ -176,8 +190,7 @@ class Recording:
                     recorder.add(batch)
         if self._store is not None:
             self._store.part(repeats, block).fill(output)
-            undecided = any(not m.is_mean_loss and m.as_mean() for m in measures)
-            needed = undecided or not self._recorders
+            needed = not self._recorders or not all(m.is_mean_loss for m in measures)
             kept = (donors, plausible) if needed else ((), None)
             self._batches.append((repeats, block, *kept))
 

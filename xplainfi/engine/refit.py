@@ -25,16 +25,19 @@ class Refit(Intervention[Record]):
         The number of fits per subset, each with another seed.
     baseline_features : list of column labels or None
         The features of the model that they are compared with; None for all.
+    like_for_like : bool
+        As in `Needs`.
     """
 
     subsets: list[list[Name]]
     n_repeats: int
     baseline_features: list[Name] | None = None
+    like_for_like: bool = True
 
     @property
     def needs(self) -> Needs:
         """Only the baseline's model."""
-        return Needs(features=self.baseline_features)
+        return Needs(features=self.baseline_features, like_for_like=self.like_for_like)
 
     def __len__(self) -> int:
         return len(self.subsets)
@@ -47,13 +50,20 @@ class Refit(Intervention[Record]):
         kinds = baseline.kinds if fold.features else measured
         like = Output(**{kind: baseline[kind] for kind in kinds})
         recordings = start_recordings(fold, [block], len(items), self.n_repeats, like)
+        records = []
         for i, recording in zip(items, recordings, strict=True):
+            outputs = []
             for repeat in range(self.n_repeats):
                 is_baseline = self.subsets[i] == fold.features and not repeat
-                output = baseline if is_baseline else _refit(fold, self.subsets[i], repeat)
-                recording.add(output, range(repeat, repeat + 1), block)
+                outputs.append(baseline if is_baseline else _refit(fold, self.subsets[i], repeat))
                 advance(1 / self.n_repeats)
-        return [recording.finish() for recording in recordings]
+            if self.subsets[i]:
+                for repeat, output in enumerate(outputs):
+                    recording.add(output, range(repeat, repeat + 1), block)
+                records.append(recording.finish())
+            else:  # Its output has the measures' own constants too, so it needs its own store.
+                records.append(Record.of(fold, Output.join(outputs)))
+        return records
 
 
 def _refit(fold: Fold, subset: list[Name], repeat: int) -> Output:
@@ -63,4 +73,5 @@ def _refit(fold: Fold, subset: list[Name], repeat: int) -> Output:
     shorter = 0 < len(subset) < len(left_out)
     what = f"on {listing(subset)}" if shorter else f"without {listing(left_out)}"
     with fold.explaining(f"Refitting {what}"):
-        return fold.predict_with(fold.train(subset, repeat))
+        output = fold.predict_with(fold.train(subset, repeat))
+    return output if subset else fold.best_constants(output)

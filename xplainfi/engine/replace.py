@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import define, evolve, frozen
 
 from xplainfi.base.errors import listing
 from xplainfi.base.table import Draws
@@ -22,13 +22,14 @@ from xplainfi.samplers.sampler import FeatureSampler
 _MOST_SETS = 128
 
 
-@frozen(eq=False)
+@define(eq=False)
 class _Item:
     """A feature set while it is worked on."""
 
     columns: list[Name]
     rng: np.random.Generator
     recording: Recording
+    fit_variance: float = 0.0
 
 
 @frozen(eq=False)
@@ -86,6 +87,9 @@ class Replace(Intervention[Record]):
                 fold, sampler, targets, work[start : start + step], repeats, block, advance
             )
         records = [recording.finish() for recording in recordings]
+        for i, item in enumerate(work):
+            if item.fit_variance:
+                records[i] = evolve(records[i], fit_variance=item.fit_variance)
         if not self.models_target:
             return records
         counts = count_coefficients(fold.evaluator, [item.columns for item in work])
@@ -118,7 +122,7 @@ class Replace(Intervention[Record]):
                 evaluator.replace, draws, lambda drawn: f"Replacing {listing(drawn.pool)}"
             )
             for item, drawn, output in zip(batch, draws, outputs, strict=True):
-                plausible = None
+                plausible, item.fit_variance = None, drawn.fit_variance
                 if targets is not None and not output.repeats(block.baseline):
                     plausible = targets.plausible_targets(item.columns, repeats)
                 item.recording.add(output, repeats, block, drawn.donors, plausible)

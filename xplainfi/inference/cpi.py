@@ -30,6 +30,7 @@ from xplainfi.inference.row_tests import (
 )
 from xplainfi.inference.rows import LossChanges
 from xplainfi.inference.statistics.estimates import Estimates, Hypothesis
+from xplainfi.inference.statistics.skewed import with_relative_variance
 
 
 class CPI(CIMethod):
@@ -53,6 +54,9 @@ class CPI(CIMethod):
         elif evidence.has_orthogonal:
             tested = evidence.by_row(measure, "orthogonal")
         estimates = run_test(tested, evidence, hypothesis, test, n_flips)
+        if test == "t":  # R's other samplers keep R's interval.
+            relative = evidence.sampler_variance(only_knockoffs=True)
+            estimates = with_relative_variance(estimates, relative, evidence.null)
         return evolve(estimates, importance=mean_gain(rows, evidence))
 
 

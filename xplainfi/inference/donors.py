@@ -1,4 +1,4 @@
-"""The variance that a sampler adds by copying from its training rows, the donors.
+"""The variance that a sampler adds by copying from other rows, the donors.
 
 An importance is then a mean over pairs of a test row i and a donor k, which is a two-sample
 U-statistic. By Hoeffding's (1948) decomposition its variance has a term for each sample. With
@@ -7,9 +7,9 @@ U-statistic. By Hoeffding's (1948) decomposition its variance has a term for eac
     b_u = the sum of the centred loss changes of unit u's own test rows,
 
 the variance of the summed changes is about Σ (a_u + b_u)². The t test has Σ b_u², so the donors add
-Σ a_u (a_u + 2 b_u). A unit is a row group or else a row, and under cross-fitting it has both roles.
-Each a_u² also holds the squares of its single terms. These are Monte Carlo noise that the b_u² have
-counted already, so their sum is subtracted.
+Σ a_u (a_u + 2 b_u). A unit is a row group or else a row, and in a shuffle or under cross-fitting it
+has both roles. Each a_u² also holds the squares of its single terms. These are Monte Carlo noise
+that the b_u² have counted already, so their sum is subtracted.
 """
 
 from collections.abc import Sequence
@@ -18,6 +18,9 @@ import numpy as np
 
 from xplainfi.base.types import Array
 from xplainfi.engine.recorder import Batch, Recorder, Sizes, zeros
+from xplainfi.samplers.permutation import Shuffled
+
+_FEW_REPEATS, _ENOUGH_DRAWS = 3, 30_000
 
 
 class DonorEffects(Recorder):
@@ -40,19 +43,24 @@ class DonorEffects(Recorder):
         """Credit each draw's change, less its test row's mean change, to the draw's donors."""
         if not batch.donors:
             return
-        changes, truth = batch.changes, batch.truth
+        changes, truth, donors = batch.changes, batch.truth, batch.donors
+        if isinstance(donors, Shuffled):
+            # This runs during every large PFI, where a few repeats are enough.
+            enough = max(_FEW_REPEATS, _ENOUGH_DRAWS // self.sizes.n_rows)
+            changes, donors = changes[:enough], [donors.first(enough)]
+        share = len(batch.changes) / len(changes) / self.sizes.n_repeats
         if len(changes) == 1:  # One repeat gives a row no mean of its own.
             centred = changes - np.nan_to_num(truth.mean(changes))
         else:
             centred = changes - changes.mean(axis=0)
             centred *= len(changes) / (len(changes) - 1)
-        centred *= (1 if truth.weights is None else truth.weights) / self.sizes.n_repeats
+        centred *= (1 if truth.weights is None else truth.weights) * share
         if self.totals is None:
             self.totals = zeros(self.sizes.n_ids)
         terms = centred.ravel().astype(self.totals.dtype, copy=False)
-        for ids in batch.donors:
+        for ids in donors:
             np.add.at(self.totals, ids.ravel(), terms)
-        self.squares += len(batch.donors) * float(terms @ terms)
+        self.squares += len(donors) * float(terms @ terms)
 
 
 def donor_variance(

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
+from xplainfi.inference.statistics.skewed import Component
 
 
 @frozen(eq=False)
@@ -33,6 +34,14 @@ class Splits:
         Whether a model is known to have been trained on some of its test rows.
     groups : ndarray or None
         By row id, a number for the row's group.
+    units : ndarray or None
+        By row id, a number for its independent unit; None if that is the row.
+    unit_name : {"rows", "groups", "stretches of time"}
+        What the units are.
+    n_ids : int
+        All row ids are below this.
+    n_units, n_tested_units : int
+        How many the task has, and the test sets.
     """
 
     id: str
@@ -44,13 +53,18 @@ class Splits:
     shares_rows: bool
     tests_seen_rows: bool
     groups: Array | None
+    units: Array | None
+    unit_name: str
+    n_ids: int
+    n_units: int
+    n_tested_units: int
 
     def __len__(self) -> int:
         return len(self.n_test)
 
     def clusters(self, rows: Array) -> Array | None:
-        """Number the groups among some rows from 0; None if there are no groups."""
-        return None if self.groups is None else np.asarray(pd.factorize(self.groups[rows])[0])
+        """Number the units among some rows from 0; None if each row is one."""
+        return None if self.units is None else np.asarray(pd.factorize(self.units[rows])[0])
 
 
 @frozen(eq=False)
@@ -66,9 +80,7 @@ class RowGains:
     weights : ndarray of shape (n_rows,)
         The weights for scoring.
     clusters : ndarray of shape (n_rows,) or None
-        The row groups.
-    strata : ndarray of shape (n_rows,)
-        What a split of the rows should be balanced over, such as the classes.
+        The independent units.
     extra_variance : ndarray of shape (n_features,)
         What other sources than these rows add to the variance of the weighted sum of `gain`.
     variance_factor : ndarray of shape (n_features,) or float
@@ -79,7 +91,6 @@ class RowGains:
     subtracted: Array
     weights: Array
     clusters: Array | None
-    strata: Array
     extra_variance: Array
     variance_factor: Array | float = 1.0
 
@@ -104,6 +115,17 @@ class Evidence:
         Whether the model's prediction for a row depends on other rows.
     has_orthogonal : bool
         Whether `by_row` can give the terms of the orthogonal estimate.
+    has_predictions : bool
+        Whether the predictions were stored, which `halves_of_test_rows` needs.
+    family : str
+        That of the method.
+    halves_of_test_rows, halves_of_data : callable
+        Each returns the importances' variance and its degrees of freedom, from halves: of one
+        model's test rows, or of all rows with the method run again.
+    monte_carlo : callable
+        Returns the same for each of SAGE's and SPVIM's random choices.
+    sampler_variance : callable
+        Returns each importance's relative variance from a sampler's fitted parameters.
     """
 
     measure: Measure
@@ -113,6 +135,12 @@ class Evidence:
     usual_loss: str
     reads_neighbours: bool
     has_orthogonal: bool
+    has_predictions: bool
+    family: str
+    halves_of_test_rows: Callable[[], Component]
+    halves_of_data: Callable[[], Component]
+    monte_carlo: Callable[[], list[Component]]
+    sampler_variance: Callable[..., Array]
     _by_iteration: Callable[[], Array]
     _by_row: Callable[[Measure, str], RowGains]
 

@@ -38,6 +38,11 @@ class NadeauBengio(CIMethod):
                     "iterations of subsampling or the bootstrap, but the resampling is "
                     f"{splits.id!r} with {len(splits)}."
                 )
+            if evidence.family == "perturbation":
+                warn(
+                    "The Nadeau-Bengio interval misses how the model varies between data sets, "
+                    'and is too narrow for a perturbation method. Use ci_method="auto".'
+                )
             sizes = float(np.mean(splits.n_test / splits.n_train))
             ratio = _BOOTSTRAP_RATIO if splits.bootstrapped else sizes
         tested = corrected_t(evidence.by_iteration - evidence.null, ratio, hypothesis)

@@ -44,11 +44,16 @@ def check_rows(name: str, evidence: Evidence, takes_folds: bool = False) -> None
     `takes_folds` says that the test allows for cross-validation, repeated or not.
     """
     splits = evidence.splits
-    if evidence.reads_neighbours and splits.groups is None:
+    if evidence.reads_neighbours and splits.units is None:
         raise InputError(
             f"ci_method={name!r} needs independent rows, but the model's prediction for a row "
             'depends on other rows. Give each independent series the role "group", or compute '
             "such features before making the task."
+        )
+    if splits.groups is not None and splits.n_tested_units < 2:
+        raise InputError(
+            f"ci_method={name!r} needs several row groups, but the test set has one. Use "
+            'resampling="loo", which leaves out each in turn, with ci_method="auto".'
         )
     if splits.repeats_test_rows and not (takes_folds and splits.are_folds):
         warn(
@@ -68,7 +73,8 @@ def warn_if_pooled(name: str, evidence: Evidence) -> None:
         )
 
 
-def _totals(rows: RowGains, evidence: Evidence) -> Totals:
+def totals_of(rows: RowGains, evidence: Evidence) -> Totals:
+    """Sum the gains by independent unit, for their mean or for a ratio."""
     scale = rows.subtracted if evidence.relation == "ratio" else None
     totals = Totals.of(rows.gain, rows.weights, rows.clusters, scale)
     return evolve(totals, extra_variance=rows.extra_variance, variance_factor=rows.variance_factor)
@@ -76,7 +82,7 @@ def _totals(rows: RowGains, evidence: Evidence) -> Totals:
 
 def mean_gain(rows: RowGains, evidence: Evidence) -> Array:
     """Return the difference, or the ratio, of the two mean losses."""
-    return _totals(rows, evidence).quotient + evidence.null
+    return totals_of(rows, evidence).quotient + evidence.null
 
 
 def row_ratios(rows: RowGains) -> Array:
@@ -95,21 +101,23 @@ def run_test(
     """
     ratio = evidence.relation == "ratio"
     if test in RANK_TESTS:
-        estimates = _test_ranks(rows, hypothesis, test, ratio)
+        estimates = _test_ranks(rows, hypothesis, test, ratio, evidence.splits.groups is not None)
     elif test == "fisher":
         flips = stream(evidence.seed, "flips")
-        estimates = fisher_test(_totals(rows, evidence), hypothesis, n_flips, flips)
+        estimates = fisher_test(totals_of(rows, evidence), hypothesis, n_flips, flips)
         estimates = estimates.shifted(evidence.null)
     else:
-        estimates = t_test(_totals(rows, evidence), hypothesis).shifted(evidence.null)
+        estimates = t_test(totals_of(rows, evidence), hypothesis).shifted(evidence.null)
     if np.isnan(estimates.estimate).any():
         cause = 'a loss of 0 under relation="ratio"' if ratio else "an undefined loss"
         warn(f"Some tests are NaN because of {cause}.")
     return estimates
 
 
-def _test_ranks(rows: RowGains, hypothesis: Hypothesis, test: str, ratio: bool) -> Estimates:
-    grouped = rows.clusters is not None and rows.clusters.max() + 1 < len(rows.clusters)
+def _test_ranks(
+    rows: RowGains, hypothesis: Hypothesis, test: str, ratio: bool, grouped: bool
+) -> Estimates:
+    grouped = grouped and rows.clusters is not None and rows.clusters.max() + 1 < len(rows.clusters)
     if grouped or np.ptp(rows.weights) > 0:
         raise InputError(
             f"test={test!r} cannot honour {'row groups' if grouped else 'weights'}. "

@@ -102,11 +102,11 @@ def pool_rows(
         if control_weights[j] < 1 and any(record.has_donors for record in of_item):
             effects = [record.recorded(DonorEffects, measure) for record in of_item]
             variance[j] = donor_variance(
-                effects, rows, change[j], weights, splits.groups, times.mean()
+                effects, rows, change[j], weights, splits.units, times.mean()
             )
     # The donors move the control as they do the change, so their effects cancel with it.
     variance *= (1 - control_weights) ** 2
     factor: Array | float = 1.0
     if controls and splits.shares_rows:
         factor = cross_validation_factor(np.array([own[0].n_coefficients for own in by_feature]))
-    return RowGains(change, before, weights, splits.clusters(rows), truth.strata, variance, factor)
+    return RowGains(change, before, weights, splits.clusters(rows), variance, factor)

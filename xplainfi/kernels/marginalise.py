@@ -189,10 +189,3 @@ def marginalise(
         _route(trees, int(trees.roots[start]), rows.ravel(), missing, masks)
         _walk(trees, (start, end), masks, absent, start_sets, lanes, sums.ravel(), scratch)
     return sums[:, :, :n, :size] if by_reference else sums[:, :, :n, 0]
-
-
-def predict_shallow(trees: Trees, X: Array) -> Array:
-    """Return raw outputs by output and row. Bit sets make this fast if the trees are small."""
-    nothing_absent = np.zeros((1, X.shape[1]), dtype=bool)
-    blocks = np.array_split(X, -(-len(X) // 2048))
-    return np.hstack([marginalise(trees, rows, X[:1], nothing_absent, False)[0] for rows in blocks])

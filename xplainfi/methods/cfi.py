@@ -169,7 +169,10 @@ class RFI(_Conditional):
         chosen = self.conditioning_set if conditioning_set is None else conditioning_set
         given = check_conditioning_set(self.task, chosen)
         self._check_draws(given)
-        return self._perturb(given, n_repeats, batch_size, store_models, store_rows)
+        self._perturb(given, n_repeats, batch_size, store_models, store_rows)
+        return self._was_called_with(
+            conditioning_set=given, n_repeats=n_repeats, batch_size=batch_size
+        )
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         title, facts = super()._describe()

@@ -4,16 +4,13 @@ from typing import Self, cast
 
 import pandas as pd
 
-from xplainfi.base.errors import InputError
 from xplainfi.core.measure import Measure
 from xplainfi.engine.intervention import Intervention
 from xplainfi.engine.recording import Record
 from xplainfi.engine.run import run
 from xplainfi.methods.method import FeatureImportanceMethod
 from xplainfi.results.comparison import ComparisonResult
-
-#: By default, predictions are stored up to this many numbers; they can be stored up to the second.
-_STORED_BY_DEFAULT, _MOST_STORED = 2**24, 2**31
+from xplainfi.samplers.knockoff import KnockoffSampler
 
 
 class ComparisonMethod(FeatureImportanceMethod):
@@ -58,19 +55,8 @@ class ComparisonMethod(FeatureImportanceMethod):
         folds = run(setup, intervention, self.n_jobs, type(self).__name__)
         records = tuple(tuple(fold.records) for fold in folds)
         own = {"records": records, "adds_features": adds_features, "factor": factor}
+        own["knockoffs"] = isinstance(getattr(self, "sampler", None), KnockoffSampler)
         return self._keep(ComparisonResult, setup, folds, **own)
-
-    def _stores_rows(self, store_rows: bool | None, per_row: int) -> bool:
-        width = self.task.ground_truth(self.task.row_ids[:1]).width
-        size = (
-            self._count_test_rows() * per_row * (1 + width * (len(self.learner.output_kinds()) - 1))
-        )
-        if store_rows and size > _MOST_STORED:
-            raise InputError(
-                f"store_rows=True would keep {size:,} numbers; the limit is {_MOST_STORED:,}. Use "
-                "fewer repeats or features, or leave it out."
-            )
-        return size <= _STORED_BY_DEFAULT if store_rows is None else store_rows
 
     @property
     def result(self) -> ComparisonResult:

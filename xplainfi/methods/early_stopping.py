@@ -8,6 +8,7 @@ from attrs import frozen
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array
 from xplainfi.engine.coalition import Coalition
+from xplainfi.engine.coalition_value import Value, scores_of
 from xplainfi.engine.fold import Fold, Setup
 from xplainfi.engine.intervention import Advance, Intervention
 from xplainfi.engine.marginalise import FoldGame, Game
@@ -33,8 +34,8 @@ def has_converged(checkpoint: Checkpoint, se_threshold: float) -> bool:
 
 
 @frozen(eq=False)
-class UntilConverged(Intervention[tuple[int, Array]]):
-    """One item, whose record is the budget used and the scores of the plan for that budget."""
+class UntilConverged(Intervention[tuple[int, list[Value]]]):
+    """One item, whose record is the budget used and the values of the plan for that budget."""
 
     game: Game
     estimator: Estimator
@@ -49,21 +50,23 @@ class UntilConverged(Intervention[tuple[int, Array]]):
     def __len__(self) -> int:
         return 1
 
-    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> list[tuple[int, Array]]:
+    def run(
+        self, fold: Fold, items: Sequence[int], advance: Advance
+    ) -> list[tuple[int, list[Value]]]:
         """Evaluate step after step."""
         p, signs = len(self.game.players), directions(fold.setup.measures)
         most = self.estimator.cost(p, 1, self.budget)
         game = FoldGame(self.game, fold, lambda count: advance(count / most))
-        known: dict[Coalition, Array] = {}
+        known: dict[Coalition, Value] = {}
 
         def value(coalitions: Sequence[Coalition]) -> Array:
             new = [each for each in dict.fromkeys(coalitions) if each not in known]
             known.update(zip(new, game.values(new), strict=True))
-            scores = np.array([known[each] for each in coalitions])
+            scores = scores_of([known[each] for each in coalitions])
             return np.asarray(signs * scores.reshape(-1, len(signs)))
 
         steps = steps_for(self.estimator, self.game, self.budget, fold.setup, fold.iteration)
         for checkpoint in checkpoints(self.estimator, p, self.budget, steps, value):
             if has_converged(checkpoint, self.se_threshold):
                 break
-        return [(checkpoint.used, np.array(list(known.values())))]
+        return [(checkpoint.used, list(known.values()))]

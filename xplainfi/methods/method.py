@@ -24,11 +24,15 @@ from xplainfi.engine.fold import Setup
 from xplainfi.engine.run import FoldResult
 from xplainfi.inference.ci_method import ci_methods_for
 from xplainfi.methods.groups import check_groups
+from xplainfi.methods.halves import with_halves
 from xplainfi.methods.splits import choose_splits, describe_splits
 from xplainfi.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+#: By default, predictions are stored up to this many numbers; they can be stored up to the second.
+_STORED_BY_DEFAULT, _MOST_STORED = 2**24, 2**31
 
 
 class FeatureImportanceMethod(Described):
@@ -105,6 +109,8 @@ class FeatureImportanceMethod(Described):
             self.task, self.learner, resampling, self._seed(), self.takes_out_of_bag
         )
         self._computed: tuple[Result, ResampleResult] | None = None
+        #: The method as it was computed, and the arguments of that, if halves may be needed.
+        self._rerun: tuple[FeatureImportanceMethod, dict[str, Any]] | None = None
 
     def _prepare_learner(self) -> Truth:
         """Check the learner against the task, and return the targets as its models see them."""
@@ -168,6 +174,18 @@ class FeatureImportanceMethod(Described):
     def _count_test_rows(self) -> int:
         return sum(len(self.resampling.test_set(i)) for i in range(len(self.resampling)))
 
+    def _stores_rows(self, store_rows: bool | None, per_row: int) -> bool:
+        width = self.task.ground_truth(self.task.row_ids[:1]).width
+        size = (
+            self._count_test_rows() * per_row * (1 + width * (len(self.learner.output_kinds()) - 1))
+        )
+        if store_rows and size > _MOST_STORED:
+            raise InputError(
+                f"store_rows=True would keep {size:,} numbers; the limit is {_MOST_STORED:,}. Use "
+                "fewer repeats or features, or leave it out."
+            )
+        return size <= _STORED_BY_DEFAULT if store_rows is None else store_rows
+
     def _values(self, **overrides: Any) -> dict[str, Any]:
         """Return the parameters in force for one call; None leaves one as it is."""
         given = {name: value for name, value in overrides.items() if value is not None}
@@ -212,8 +230,24 @@ class FeatureImportanceMethod(Described):
         )
         iterations = [Iteration(f.learner or setup.learner, f.baseline.prediction()) for f in folds]
         resampled = ResampleResult(setup.task, setup.learner, setup.resampling, iterations)
+        self.reset()
+        self._rerun = (self.clone(), {}) if result.needs_halves else None
         self._computed = result, resampled
         return self
+
+    def _was_called_with(self, **arguments: Any) -> Self:
+        """Note the arguments of the finished `compute`, which a run on halves has to repeat."""
+        if self._rerun is not None:
+            self._rerun = self._rerun[0], arguments
+        return self
+
+    def _result_for(self, ci_method: str | None) -> Result:
+        """Return the result, having made the further fits that a `ci_method` needs."""
+        result, resampled = self._finished()
+        if ci_method == "auto" and self._rerun is not None and result.needs_halves:
+            result = with_halves(*self._rerun, result)
+            self._computed, self._rerun = (result, resampled), None
+        return result
 
     def _finished(self) -> tuple[Result, ResampleResult]:
         if self._computed is None:
@@ -228,7 +262,7 @@ class FeatureImportanceMethod(Described):
 
     def reset(self) -> Self:
         """Forget the result."""
-        self._computed = None
+        self._computed = self._rerun = None
         return self
 
     def clone(self, deep: bool = True) -> Self:
@@ -293,7 +327,10 @@ class FeatureImportanceMethod(Described):
             for any measure. A ratio is tested against 1.
         standardize : bool
             Divide by the largest absolute importance.
-        ci_method : {"none", "raw", "nadeau_bengio", "quantile"}
+        ci_method : {"none", "auto", "raw", "nadeau_bengio", "quantile"}
+            "auto" picks a procedure that is valid here. With one split the interval is for the
+            fitted model. With several it is for the learner, and the first call runs the method
+            again on 20 halves of the data. The others are R's:
             "nadeau_bengio" is a t test over iterations that allows for their shared rows; it is
             made for 10 or more subsampling or bootstrap iterations. "raw" does not allow for them
             and is too narrow. "quantile" describes the spread over iterations.
@@ -312,10 +349,11 @@ class FeatureImportanceMethod(Described):
         -------
         DataFrame
             `feature` and `importance`. A `ci_method` adds `conf_lower` and `conf_upper` and, if it
-            tests, `se`, `statistic` and `p_value`. What the data cannot determine is NaN.
+            tests, `se`, `statistic` and `p_value`. What the data cannot determine is NaN. "auto"
+            also has the `estimate` that these are for, its `procedure`, and `interval_for`.
         """
         options |= {"conf_level": conf_level, "alternative": alternative, "p_adjust": p_adjust}
-        return self.result.importance(
+        return self._result_for(ci_method).importance(
             self._relation(relation), standardize, ci_method, measure=measure, **options
         )
 
@@ -338,11 +376,13 @@ class FeatureImportanceMethod(Described):
         spread : bool
             Add a dot for each resampling iteration.
         **arguments
-            Passed to `importance`. A `ci_method` adds its intervals, with a dot for an `estimate`
-            that is not the importance.
+            Passed to `importance`. The intervals are those of ``ci_method="auto"`` if it needs no
+            further fits. A dot marks an `estimate` that is not the importance.
         """
         arguments["relation"] = self._relation(arguments.get("relation"))
-        return self.result.plot(ax, top=top, spread=spread, **arguments)
+        return self._result_for(arguments.get("ci_method")).plot(
+            ax, top=top, spread=spread, **arguments
+        )
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         task, learner, splits = self.task, self.learner, len(self.resampling)

@@ -148,7 +148,8 @@ class PerturbationImportance(ComparisonMethod):
             Keep every repeat's predictions, as `obs_loss` and `predictions` need. By default they
             are kept up to about 130 MB. All tests work either way.
         """
-        return self._perturb(self._given(), n_repeats, batch_size, store_models, store_rows)
+        self._perturb(self._given(), n_repeats, batch_size, store_models, store_rows)
+        return self._was_called_with(n_repeats=n_repeats, batch_size=batch_size)
 
     def _perturb(
         self,
@@ -194,11 +195,11 @@ class PerturbationImportance(ComparisonMethod):
 
         Parameters
         ----------
-        ci_method : {"none", "raw", "nadeau_bengio", "quantile", "cpi"}
+        ci_method : {"none", "auto", "raw", "nadeau_bengio", "quantile", "cpi"}
             "cpi" tests the loss differences of the test rows (Watson and Wright 2021), and adds
             the column `estimate`, which the interval is for. With a conditional or knockoff
             sampler it tests whether a feature adds to the others; with `PFI`, only whether this
-            model uses it, and the intervals are too narrow. For `CFI` with the default sampler,
+            model uses it. For `CFI` with the default sampler,
             the tests of means use an orthogonal estimate, and "t" also holds on cross-validation.
         test : {"t", "wilcoxon", "fisher", "binomial"}
             For "cpi". "t" and "fisher" use each row's mean over repeats, and honour weights and

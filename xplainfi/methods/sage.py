@@ -9,8 +9,9 @@ from xplainfi.base.checks import check_choice
 from xplainfi.base.errors import InputError, warn
 from xplainfi.base.options import inform
 from xplainfi.base.params import ParamSet, choice, flag, integer, real
-from xplainfi.base.types import Array, Names, RandomState
+from xplainfi.base.types import Names, RandomState
 from xplainfi.core.task import Task
+from xplainfi.engine.coalition_value import Value, batches, scores_of
 from xplainfi.engine.fold import Setup
 from xplainfi.engine.marginalise import Game, Marginalise
 from xplainfi.engine.run import FoldResult, run
@@ -183,6 +184,7 @@ class SAGE(ShapleyMethod):
         min_permutations: int | None = None,
         check_interval: int | None = None,
         store_models: bool = True,
+        store_rows: bool | None = None,
     ) -> Self:
         """Do the work, and return the method. If it fails, the earlier result stays.
 
@@ -192,6 +194,9 @@ class SAGE(ShapleyMethod):
             For this call, instead of the constructor's.
         store_models : bool
             Keep the models in `resample_result`.
+        store_rows : bool, optional
+            Keep every coalition's predictions, as one model's interval needs for a measure that is
+            no mean loss. By default they are then kept up to about 130 MB.
         """
         stopping = {
             "early_stopping": early_stopping,
@@ -202,13 +207,18 @@ class SAGE(ShapleyMethod):
         values = self._values(batch_size=batch_size, **stopping)
         _warn_unused(values, [name for name, value in stopping.items() if value is not None])
         estimator, budget = self._choose_estimator(values)
-        setup = self._setup(values["batch_size"], store_models, store_rows=False)
-        game = self._game(setup, values["n_samples"], self._cost(estimator, budget, values))
+        cost = self._cost(estimator, budget, values)
+        setup = self._setup(
+            values["batch_size"], store_models, self._stores_coalitions(store_rows, cost)
+        )
+        game = self._game(setup, values["n_samples"], cost)
         exact = isinstance(estimator, Exact)
         threshold = values["se_threshold"] if values["early_stopping"] and not exact else None
         plans, folds = self._evaluate(setup, game, estimator, budget, threshold)
         signs = directions(setup.measures)
-        solutions = [p.solve(np.array(f.records), signs) for p, f in zip(plans, folds, strict=True)]
+        solutions = [
+            p.solve(scores_of(f.records), signs) for p, f in zip(plans, folds, strict=True)
+        ]
         last = solutions[0].history[-1]
         converged = threshold is not None and has_converged(last, threshold)
         sizes = len(folds[0].baseline.row_ids), setup.task.n_features
@@ -223,7 +233,11 @@ class SAGE(ShapleyMethod):
             estimator=estimator,
             requested=budget,
             model_rows=tuple(int(model_rows[n - 1]) for n in solutions[0].n_evaluated),
+            plan=plans[0],
+            values=tuple(folds[0].records) if len(folds) == 1 else (),
+            batches=batches(setup.task, folds[0].baseline.row_ids),
         )
+        self._was_called_with(batch_size=batch_size, **stopping)
         if threshold is not None and not converged:
             reason = (
                 "there are too few draws to trust the standard errors"
@@ -248,14 +262,14 @@ class SAGE(ShapleyMethod):
 
     def _evaluate(
         self, setup: Setup, game: Game, estimator: Estimator, budget: int, threshold: float | None
-    ) -> tuple[list[Plan], list[FoldResult[Array]]]:
+    ) -> tuple[list[Plan], list[FoldResult[Value]]]:
         """Return each iteration's plan, and its result with the scores of the plan's coalitions.
 
         With a threshold the first iteration stops early, and the others get the budget that it
         used. Their coalitions are then known beforehand, so that workers can share them out.
         """
         iterations, label = range(len(setup.resampling)), type(self).__name__
-        folds: list[FoldResult[Array]] = []
+        folds: list[FoldResult[Value]] = []
         if threshold is not None:
             stopping = UntilConverged(game, estimator, budget, threshold)
             (first,) = run(setup, stopping, self.n_jobs, label, iterations[:1])

@@ -39,6 +39,11 @@ class ShapleyMethod(FeatureImportanceMethod):
                 'estimator="permutation", or fewer `features` or `groups`.'
             )
 
+    def _stores_coalitions(self, store_rows: bool | None, n_coalitions: float) -> bool:
+        """Say whether to keep the predictions, as one model's interval needs unless for a mean."""
+        needed = len(self.resampling) == 1 and not all(each.is_mean_loss for each in self.measures)
+        return needed and self._stores_rows(store_rows, int(n_coalitions))
+
     @property
     def result(self) -> ShapleyResult:
         """The result of the last `compute`."""

@@ -10,7 +10,7 @@ from xplainfi.catalog.resamplings import Custom
 from xplainfi.core.as_resampling import as_resampling
 from xplainfi.core.backend import share_rows
 from xplainfi.core.learner import Learner
-from xplainfi.core.resampling import Resampling
+from xplainfi.core.resampling import Resampling, distinct
 from xplainfi.core.task import Task
 from xplainfi.engine.fold import Setup
 from xplainfi.inference.evidence import Splits
@@ -56,6 +56,12 @@ def describe_splits(setup: Setup, test_sets: list[Array]) -> Splits:
     task, resampling = setup.task, setup.resampling
     times = np.bincount(np.concatenate(test_sets))
     tested = np.flatnonzero(times)
+    groups = task.role_codes("group", np.arange(len(task.backend)))
+    units, unit_name = groups, "rows" if groups is None else "groups"
+    if groups is None and task.col_roles["order"]:
+        timed = tested if len(test_sets) == 1 else task.row_ids
+        units, unit_name = len(timed) + np.arange(len(task.backend)), "stretches of time"
+        units[timed] = task.independent_units(timed)
     return Splits(
         id=resampling.id,
         n_train=resampling.train_sizes,
@@ -71,7 +77,12 @@ def describe_splits(setup: Setup, test_sets: list[Array]) -> Splits:
         ),
         tests_seen_rows=resampling.tests_on_training_rows
         or (not resampling.out_of_bag and _was_trained_on(task, setup.learner, test_sets[0])),
-        groups=task.role_codes("group", np.arange(len(task.backend))),
+        groups=groups,
+        units=units,
+        unit_name=unit_name,
+        n_ids=len(task.backend),
+        n_units=task.nrow if units is None else len(distinct(units[task.row_ids])),
+        n_tested_units=len(tested if units is None else distinct(units[tested])),
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from xplainfi.base.checks import check_choice
 from xplainfi.base.errors import InputError
-from xplainfi.base.params import ParamSet, choice, integer
+from xplainfi.base.params import ParamSet, choice, flag, integer
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Names, RandomState
 from xplainfi.core.task import Task
@@ -24,6 +24,7 @@ _PARAMS = {
     "n_permutations": integer(20, 4),
     "max_features": integer(8),
     "batch_size": integer(None),
+    "like_for_like": flag(True),
 }
 
 
@@ -33,8 +34,8 @@ class SPVIM(ShapleyMethod):
     A coalition is scored by training the learner on just its features, each distinct coalition
     once per iteration. With a good learner this estimates what the features themselves are worth.
 
-    ``importance(ci_method="influence")`` gives intervals, which include the error of sampling
-    orderings, and a test of zero importance on separate halves of the rows; see `WVIM.importance`.
+    ``importance(ci_method="influence")`` gives intervals for that, which include the error of
+    sampling orderings; see `WVIM.importance`.
 
     Parameters
     ----------
@@ -49,6 +50,8 @@ class SPVIM(ShapleyMethod):
         The most features or groups for the exact estimator.
     batch_size : int, optional
         The most rows per call of a model.
+    like_for_like : bool
+        See `WVIM`.
 
     Examples
     --------
@@ -75,12 +78,14 @@ class SPVIM(ShapleyMethod):
         n_permutations: int | None = None,
         max_features: int = 8,
         batch_size: int | None = None,
+        like_for_like: bool = True,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
         param_set = ParamSet(
             _PARAMS, estimator=check_choice("estimator", estimator, _ESTIMATORS),
             n_permutations=n_permutations, max_features=max_features, batch_size=batch_size,
+            like_for_like=None if like_for_like is True else like_for_like,
         )  # fmt: skip
         super().__init__(
             task, learner, measure, resampling, features, groups, param_set,
@@ -101,18 +106,24 @@ class SPVIM(ShapleyMethod):
         self._check_exact(most)
         return Exact()
 
-    def compute(self, store_models: bool = True) -> Self:
-        """Do the work, and return the method. `store_models` keeps the full models."""
+    def compute(self, store_models: bool = True, *, store_rows: bool | None = None) -> Self:
+        """Do the work, and return the method; the arguments are as in `SAGE.compute`."""
         players, estimator = self._players(), self._choose_estimator()
-        setup = self._setup(self.param_set["batch_size"], store_models, store_rows=False)
         # All iterations share their orderings, so that the rows' influences can be pooled.
         p, budget = len(players), self.param_set["n_permutations"]
+        store_rows = self._stores_coalitions(store_rows, estimator.cost(p, 0, budget))
+        setup = self._setup(self.param_set["batch_size"], store_models, store_rows)
         steps = estimator.plan(p, 0, budget, stream(setup.seed, "shapley"))
         plan = Plan.of(estimator, p, budget, steps)
         left_out = [{name for i in each.absent for name in players[i]} for each in plan.coalitions]
         features = setup.task.feature_names
         subsets = [[name for name in features if name not in gone] for gone in left_out]
-        folds = run(setup, Refit(subsets, 1), self.n_jobs, type(self).__name__)
+        folds = run(
+            setup,
+            Refit(subsets, 1, None, self.param_set["like_for_like"]),
+            self.n_jobs,
+            type(self).__name__,
+        )
         records, signs = tuple(tuple(f.records) for f in folds), directions(setup.measures)
         solutions = [plan.solve(np.array([r.scores[:, 0] for r in own]), signs) for own in records]
         return self._keep(

@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 
 from xplainfi.base.checks import as_names, check_choice, check_names
-from xplainfi.base.params import ParamSet, choice, integer
+from xplainfi.base.params import ParamSet, choice, flag, integer
 from xplainfi.base.types import Names, RandomState
 from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
@@ -19,6 +19,7 @@ _PARAMS = {
     "relation": choice(*RELATIONS),
     "n_repeats": integer(1),
     "batch_size": integer(None),
+    "like_for_like": flag(True),
 }
 
 
@@ -77,6 +78,10 @@ class WVIM(ComparisonMethod):
         The number of refits per feature and iteration, each with another seed.
     batch_size : int, optional
         The most rows per call of a model.
+    like_for_like : bool
+        A forest of fewer features keeps the full one's number of candidates per split, and the
+        model of no feature predicts the constant that is best for the measure. Otherwise noise can
+        look important. False gives R's behaviour.
 
     Examples
     --------
@@ -105,11 +110,17 @@ class WVIM(ComparisonMethod):
         n_repeats: int = 1,
         batch_size: int | None = None,
         *,
+        like_for_like: bool = True,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
         self._direction = check_choice("direction", direction, _DIRECTIONS)
-        param_set = ParamSet(_PARAMS, n_repeats=n_repeats, batch_size=batch_size)
+        param_set = ParamSet(
+            _PARAMS,
+            n_repeats=n_repeats,
+            batch_size=batch_size,
+            like_for_like=None if like_for_like is True else like_for_like,
+        )
         super().__init__(
             task, learner, measure, resampling, features, groups, param_set, label,
             n_jobs=n_jobs, random_state=random_state,
@@ -139,7 +150,7 @@ class WVIM(ComparisonMethod):
         values, design, leave_in = self._values(), self.design, self.direction == "leave-in"
         subsets = [design.columns[row].tolist() for row in design.to_numpy()]
         return self.compute_with(
-            Refit(subsets, values["n_repeats"], baseline_features=[] if leave_in else None),
+            Refit(subsets, values["n_repeats"], [] if leave_in else None, values["like_for_like"]),
             values["n_repeats"],
             batch_size=values["batch_size"],
             store_models=store_models,
@@ -164,18 +175,15 @@ class WVIM(ComparisonMethod):
     ) -> pd.DataFrame:
         """Return each feature's importance; see `FeatureImportanceMethod.importance`.
 
-        "lei" compares two fitted models, which is not a test of relevance. Whatever else changes
-        with the number of features counts too: leaving out one of four lowers ranger's default
-        `mtry` from 2 to 1, and makes pure noise significant. Fix such settings.
+        "lei" compares two fitted models, which is not a test of relevance.
 
         Parameters
         ----------
-        ci_method : {"none", "raw", "nadeau_bengio", "quantile", "lei", "influence"}
+        ci_method : {"none", "auto", "raw", "nadeau_bengio", "quantile", "lei", "influence"}
             "lei" tests the loss differences of the test rows (Lei et al. 2018), and adds the
             column `estimate`, which the interval is for. "influence" gives the cross-fitted
-            interval of Williamson et al. (2023), for a mean loss, R² or AUC. That interval holds
-            only for an importance above 0, so the p-value comes from scoring the two models on
-            separate halves of the rows.
+            interval of Williamson et al. (2023), for a mean loss, R² or AUC, with a floor on the
+            variance that keeps it valid at 0.
         test : {"wilcoxon", "t", "fisher", "binomial"}
             For "lei". They estimate the pseudo-median, the mean, the mean and the median. "t" and
             "fisher" honour weights and row groups; the other two refuse them, and drop zeros.
@@ -201,6 +209,8 @@ class LOCO(WVIM):
     ----------
     task, learner, measure, resampling, features, n_repeats, batch_size, n_jobs, random_state
         See `WVIM`.
+    like_for_like : bool
+        See `WVIM`.
 
     Examples
     --------
@@ -223,11 +233,12 @@ class LOCO(WVIM):
         n_repeats: int = 1,
         batch_size: int | None = None,
         *,
+        like_for_like: bool = True,
         n_jobs: int | None = None,
         random_state: RandomState = None,
     ) -> None:
         super().__init__(
             task, learner, measure, resampling, features, None, "leave-out",
             "Leave one covariate out", n_repeats, batch_size,
-            n_jobs=n_jobs, random_state=random_state,
+            like_for_like=like_for_like, n_jobs=n_jobs, random_state=random_state,
         )  # fmt: skip

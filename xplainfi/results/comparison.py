@@ -1,22 +1,25 @@
 """The result of a method that compares a baseline with the score after each intervention."""
 
-from typing import Any
+import warnings
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
-from xplainfi.base.errors import InputError, warn
+from xplainfi.base.errors import InputError, XplainfiWarning, warn
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Output
-from xplainfi.engine.recording import Record
+from xplainfi.engine.recording import Record, Store
 from xplainfi.engine.run import Baseline
 from xplainfi.inference.evidence import RowGains, mean_of_defined
 from xplainfi.inference.rows import pool_rows
 from xplainfi.results.result import Result, warn_undefined
 
 _MOST_TABLE_ROWS = 2**27
+#: Halves of the test rows use enough repeats for so many draws, and at least so many repeats.
+_POOLED_CELLS, _FEWEST_POOLED = 2**14, 8
 
 
 @frozen(eq=False, repr=False, kw_only=True)
@@ -29,6 +32,8 @@ class ComparisonResult(Result):
         Whether the intervention gives the model a feature, rather than takes one away.
     factor : float
         Every change from the baseline is multiplied by this.
+    knockoffs : bool
+        Whether the draws were knockoffs.
 
     Examples
     --------
@@ -39,6 +44,7 @@ class ComparisonResult(Result):
 
     adds_features: bool = False
     factor: float = 1.0
+    knockoffs: bool = False
     #: By iteration and feature.
     _records: tuple[tuple[Record, ...], ...]
 
@@ -80,6 +86,41 @@ class ComparisonResult(Result):
         if self._post_is_larger(measure):
             return rows
         return evolve(rows, gain=-rows.gain, subtracted=rows.subtracted + rows.gain)
+
+    @property
+    def _has_predictions(self) -> bool:
+        return self._records[0][0].store is not None
+
+    def _sampler_variance(self, only_knockoffs: bool = False) -> Array:
+        counts = self.knockoffs or not only_knockoffs
+        return np.array([counts * record.fit_variance for record in self._records[0]])
+
+    def _on_test_rows(self, relation: str, number: int, sides: Array) -> Array:
+        """Score, as one sample, the draws whose row and donor are both on a side."""
+        (baseline,), (records,), measure = self._baselines, self._records, self.measures[number]
+        n = len(baseline.row_ids)
+        scores, shares = (
+            np.full((2, len(sides), len(records)), np.nan),
+            np.ones((len(sides), len(records))),
+        )
+        some = slice(max(_FEWEST_POOLED, _POOLED_CELLS // n))
+        for j, record in enumerate(records):
+            if self._shown is not None and j not in self._shown:
+                scores[..., j] = 1
+                continue
+            output, donors = cast(Store, record.store).in_order().part(some), record.donors()
+            for i, side in enumerate(sides):
+                kept = np.tile(side[baseline.row_ids], (output.n_repeats, 1))
+                if donors is not None:
+                    kept &= side[donors[some]] | (donors[some] < 0)
+                if len(rows := (cells := np.nonzero(kept))[1]):
+                    truth, after = baseline.truth.take(rows), output.at(cells)
+                    before = baseline.output.part(rows=rows)
+                    scores[:, i, j] = [measure.scores(truth, each)[0] for each in (before, after)]
+                    shares[i, j] = len(rows) / n
+        with warnings.catch_warnings(action="ignore", category=XplainfiWarning):
+            found = self._compare(scores[0], scores[1], relation, measure)
+        return self._scaled_to_all(found, relation, number, shares)
 
     @property
     def _shape(self) -> tuple[int, int, int]:

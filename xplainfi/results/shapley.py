@@ -1,6 +1,7 @@
 """The results of SAGE and SPVIM."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,16 @@ from xplainfi.base.checks import check_names
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array, Names
 from xplainfi.core.measure import Measure
-from xplainfi.engine.recording import Record
+from xplainfi.core.truth import Output
+from xplainfi.engine.coalition_value import Value, n_probed
+from xplainfi.engine.recording import Record, Store
 from xplainfi.inference.evidence import RowGains
 from xplainfi.inference.rows import pool_rows
 from xplainfi.inference.shapley.estimator import Estimator
 from xplainfi.inference.shapley.exact import Exact
+from xplainfi.inference.shapley.permutation import Permutation
 from xplainfi.inference.shapley.plan import Plan, Solution, directions
+from xplainfi.inference.statistics.skewed import Component
 from xplainfi.plotting.convergence import plot_paths
 from xplainfi.results.result import Result, warn_undefined
 
@@ -35,6 +40,8 @@ class ShapleyResult(Result):
     ['iter_rsmp', 'empty', 'full']
     """
 
+    _relations: ClassVar[tuple[str, ...]] = ("difference",)
+
     #: One per iteration.
     _solutions: tuple[Solution, ...]
 
@@ -47,6 +54,28 @@ class ShapleyResult(Result):
         values = np.column_stack([each.history[-1].values[:, number] for each in self._solutions])
         warn_undefined(values, self.measures[number])
         return values
+
+    def _orderings(self, number: int, plan: Plan, shared: bool) -> list[Component]:
+        """Return the variance of drawing orderings, which the iterations may have `shared`."""
+        if isinstance(plan.estimator, Exact):
+            return []
+        errors = np.array([each.history[-1].se[:, number] for each in self._solutions])
+        variance = errors.mean(axis=0) ** 2 if shared else (errors**2).mean(axis=0) / len(errors)
+        n_draws = len(plan.steps) if isinstance(plan.estimator, Permutation) else plan.budget
+        return [(variance, (n_draws - 1) * (1 if shared else len(errors)))]
+
+    def _solved_on_sides(
+        self, plan: Plan, outputs: Iterable[Output], number: int, sides: Array
+    ) -> Array:
+        """Return the values by side and feature, from the outputs of a plan's coalitions."""
+        (baseline,), measure = self._baselines, self.measures[number]
+        marks = sides[:, baseline.row_ids]
+        halves = [(rows, baseline.truth.take(rows)) for rows in map(np.flatnonzero, marks)]
+        scores = np.hstack(
+            [[measure.scores(t, each.part(rows=r)) for r, t in halves] for each in outputs]
+        )
+        found = plan.solve(scores.T, directions([measure])).history[-1].values.T
+        return self._scaled_to_all(found, "difference", number, marks.mean(axis=1, keepdims=True))
 
     def scores(
         self, relation: str | None = None, *, measure: Measure | str | None = None
@@ -77,16 +106,20 @@ class SPVIMResult(ShapleyResult):
     def _by_row(self, measure: Measure, kind: str) -> RowGains:
         # Shapley values are linear in the game, so each row's influence is that of its own game.
         rows = pool_rows(self._baselines, self._records, self._splits, measure, kind)
-        signs, total_weight = directions([measure]), rows.weights.sum()
-        gain = self._plan.solve(rows.gain, signs).history[-1].values
-        overall = np.average(rows.gain, axis=1, weights=rows.weights)[:, None]
-        error_of_orderings = self._plan.solve(overall, signs).history[-1].se[:, 0]
-        return evolve(
-            rows,
-            gain=gain,
-            subtracted=rows.subtracted if measure.minimize else rows.subtracted - gain,
-            extra_variance=(error_of_orderings * total_weight) ** 2,
-        )
+        gain = self._plan.solve(rows.gain, directions([measure])).history[-1].values
+        subtracted = rows.subtracted if measure.minimize else rows.subtracted - gain
+        return evolve(rows, gain=gain, subtracted=subtracted, extra_variance=np.zeros(len(gain)))
+
+    def _monte_carlo(self, number: int) -> list[Component]:
+        return self._orderings(number, self._plan, shared=True)
+
+    @property
+    def _has_predictions(self) -> bool:
+        return self._records[0][0].store is not None
+
+    def _on_test_rows(self, relation: str, number: int, sides: Array) -> Array:
+        outputs = (cast(Store, record.store).in_order() for record in self._records[0])
+        return self._solved_on_sides(self._plan, outputs, number, sides)
 
 
 def budget_table(estimator: Estimator, requested: int, *spent: Any) -> pd.DataFrame:
@@ -121,6 +154,50 @@ class SAGEResult(ShapleyResult):
     _requested: int
     #: At each checkpoint of the first iteration, the rows that its coalitions stand for.
     _model_rows: tuple[int, ...]
+    #: The first iteration's plan. If it is the only one, the values of its coalitions too, and each
+    #: test row's batch.
+    _plan: Plan
+    _values: tuple[Value, ...]
+    _batches: Array
+
+    def _solved(self, scores: list[Any], number: int) -> Array:
+        """Return values by feature and game, from scores by coalition, measure and game."""
+        signs = directions([self.measures[number]])
+        return self._plan.solve(np.array(scores)[:, number], signs).history[-1].values
+
+    def _by_row(self, measure: Measure, kind: str) -> RowGains:
+        # Shapley values are linear in the game, so each batch of rows has those of its own game.
+        if not self._values or not measure.is_mean_loss:
+            return super()._by_row(measure, kind)
+        parts = self._solved(
+            [value.by_batch for value in self._values], self._measure_number(measure)
+        )
+        shares = np.bincount(self._batches, measure.view(self._baselines[0].truth).weights)
+        gain = parts[:, shares > 0] * shares.sum() / shares[shares > 0]
+        return RowGains(gain, np.zeros_like(gain), shares[shares > 0], None, np.zeros(len(gain)))
+
+    def _monte_carlo(self, number: int) -> list[Component]:
+        found = []
+        # The kernel estimator draws single rows, so the batches' spread has its error already.
+        if not self._values or isinstance(self._estimator, Permutation):
+            found += self._orderings(number, self._plan, shared=False)
+        empty, n = self._values[0] if self._values else Value(np.zeros(0)), len(self._batches)
+        if empty.by_reference is not None:
+            parts = empty.by_reference[number]
+            parts = self._scaled_to_all(parts, "difference", number, n_probed(n) / n)
+            found.append((np.nan_to_num(parts.var(axis=0, ddof=1)) / len(parts), len(parts) - 1))
+        if empty.shifted is not None:
+            moved = pd.DataFrame(self._solved([value.shifted for value in self._values], number))
+            found.append((moved.var(axis=1).fillna(0).to_numpy(), moved.shape[1] - 1))
+        return found
+
+    @property
+    def _has_predictions(self) -> bool:
+        return bool(self._values) and self._values[0].output is not None
+
+    def _on_test_rows(self, relation: str, number: int, sides: Array) -> Array:
+        outputs = (cast(Output, value.output) for value in self._values)
+        return self._solved_on_sides(self._plan, outputs, number, sides)
 
     @property
     def budget(self) -> pd.DataFrame:

@@ -82,4 +82,4 @@ def _lay_out(
         for name, values in columns.items()
         if values is not None
     }
-    return pd.DataFrame({"feature": list(features), **scaled})
+    return pd.DataFrame({"feature": list(features), **scaled, **found.notes})

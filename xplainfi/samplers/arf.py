@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from attrs import frozen
+from attrs import evolve, frozen
 
 from xplainfi.base.columns import ENCODABLE, Codec, observed_levels
 from xplainfi.base.params import Param, choice, flag, integer, real
@@ -182,7 +182,10 @@ class ConditionalARFSampler(ConditionalSampler):
             if self.param_set["round"] and decimals is not None:
                 drawn = drawn.round(decimals)
             pool[name] = fitted.codecs[name].decode(drawn)
-        return Draws.fresh(pool, request.n_repeats, len(table))
+        # As for a normal distribution, half of an importance rests on the fitted variance.
+        return evolve(
+            Draws.fresh(pool, request.n_repeats, len(table)), fit_variance=0.5 / len(self.rows)
+        )
 
 
 def _decimals(values: Array) -> int | None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
 from xplainfi.base.columns import NUMBERS
 from xplainfi.base.table import Draws
@@ -16,18 +17,26 @@ _SINGULAR = 1e-10
 
 
 def normal_draws(
-    sampler: FeatureSampler, request: Request, moments: Moments, centres: Array, covariance: Array
+    sampler: FeatureSampler,
+    request: Request,
+    moments: Moments,
+    centres: Array,
+    covariance: Array,
+    fitted_share: float,
 ) -> Draws:
-    """Draw normal z-scores around centres by feature and row, and return them as columns."""
+    """Draw normal z-scores around centres by feature and row, and return them as columns.
+
+    `fitted_share` is how much of the squared distance between a draw and the real value, to which
+    an importance is about proportional, is set by the fitted covariance.
+    """
     at, shape = moments.at(request.features), (request.n_repeats, len(request.table))
     scaled, noise = square_root(covariance) * moments.sd[at, None], request.normals()
     values = noise * scaled if len(at) == 1 else scaled @ noise
     values = values.reshape(len(at), *shape)
     values += (moments.mean[at, None] + moments.sd[at, None] * centres)[:, None]
     columns = zip(request.features, values.reshape(len(at), -1), strict=True)
-    return Draws.fresh(
-        {name: sampler.codecs[name].decode(drawn) for name, drawn in columns}, *shape
-    )
+    draws = Draws.fresh({name: sampler.codecs[name].decode(x) for name, x in columns}, *shape)
+    return evolve(draws, fit_variance=fitted_share**2 * moments.variance_of_variance(at))
 
 
 class ConditionalGaussianSampler(ConditionalSampler):
@@ -93,7 +102,7 @@ class ConditionalGaussianSampler(ConditionalSampler):
         centres = (
             slopes @ moments.scores(finite_matrix(self, request.table, request.given), given).T
         )
-        return normal_draws(self, request, moments, centres, covariance)
+        return normal_draws(self, request, moments, centres, covariance, 0.5)
 
 
 def _precision(moments: Moments, at: Array) -> Array | None:

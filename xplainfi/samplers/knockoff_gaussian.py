@@ -27,4 +27,7 @@ def gaussian_knockoffs(sampler: FeatureSampler, request: Request, method: str) -
     at = moments.at(request.features)
     z = moments.scores(finite_matrix(sampler, request.table, names), np.arange(len(names))).T
     covariance = 2 * np.diag(s[at]) - pull[np.ix_(at, at)] * s[at]
-    return normal_draws(sampler, request, moments, z[at] - pull[at] @ z, covariance)
+    # With s = 1 a knockoff is an independent draw. The smaller s is, the more the fit decides it.
+    return normal_draws(
+        sampler, request, moments, z[at] - pull[at] @ z, covariance, 1 - s[at].mean() / 2
+    )

@@ -80,6 +80,10 @@ class Moments:
         """Return the z-scores of the columns at some positions; those of a constant one are 0."""
         return Standardiser(self.mean[at], self.sd[at])(X)
 
+    def variance_of_variance(self, at: Array) -> float:
+        """Return the relative variance of some columns' sample variances: (kurtosis - 1) / n."""
+        return float(np.square(self.z[:, at]).var(axis=0).mean() / len(self.z))
+
     def shrunk(self, at: Array) -> Array:
         """Return the Ledoit-Wolf correlation of some columns, which is positive definite."""
         from sklearn.covariance import ledoit_wolf_shrinkage

@@ -1,10 +1,12 @@
 """Shuffling the rows at hand."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from xplainfi.base.table import Draws
+from xplainfi.base.table import Draws, Table
 from xplainfi.base.types import Array, Name
 from xplainfi.core.task import Task
 from xplainfi.samplers.donors import copy_from_cells
@@ -23,6 +25,26 @@ def permutations(n_repeats: int, n: int, rng: np.random.Generator) -> Array:
     keys.sort(axis=1)
     keys &= position_bits
     return keys.view(np.int64)
+
+
+class Shuffled(Sequence[Array]):
+    """The donors of shuffles, which are worked out only if a test asks for them."""
+
+    def __init__(self, table: Table, own: Array, shared: Array) -> None:
+        self._ids, self._shared = table.row_ids.take(own), shared
+
+    def __len__(self) -> int:
+        return 1
+
+    def __getitem__(self, i: Any) -> Any:
+        return (self.first(len(self._shared)),)[i]
+
+    def __iter__(self) -> Iterator[Array]:
+        yield self[0]
+
+    def first(self, n_repeats: int) -> Array:
+        """Return the donors' ids in the first repeats."""
+        return np.asarray(self._ids.take(self._shared[:n_repeats], mode="clip"))
 
 
 class MarginalPermutationSampler(MarginalSampler):
@@ -54,8 +76,11 @@ class MarginalPermutationSampler(MarginalSampler):
         # r is t(s_r(i)). That is uniform, and independent of any other feature's in that repeat.
         n = len(request.table)
         shared = request.shared.get("shuffles", partial(permutations, request.n_repeats, n))
-        index = permutations(1, n, request.rng)[0].take(shared, mode="clip")
-        return Draws({name: request.table[name] for name in request.features}, index)
+        own, pool = (
+            permutations(1, n, request.rng)[0],
+            {name: request.table[name] for name in request.features},
+        )
+        return Draws(pool, own.take(shared, mode="clip"), Shuffled(request.table, own, shared))
 
 
 class ShuffleOrCopy(MarginalPermutationSampler):

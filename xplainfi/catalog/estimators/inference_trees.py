@@ -1,5 +1,6 @@
 """The learners ctree, cit and cif."""
 
+from math import ceil, log2
 from typing import Any
 
 import numpy as np
@@ -29,4 +30,9 @@ def permutation_trees(fit: Fit, **values: Any) -> Any:
     kind = getattr(
         estimators, f"ConditionalInference{size}{'Classifier' if fit.classifies else 'Regressor'}"
     )
+    p, counted, wanted = fit.X.shape[1], fit.data.n_counted, values["max_features"]
+    if counted > p and wanted in ("sqrt", "log2"):
+        values["max_features"] = min(p, ceil(counted**0.5 if wanted == "sqrt" else log2(counted)))
+    elif counted > p and isinstance(wanted, float):
+        values["max_features"] = min(1.0, wanted * counted / p)
     return kind(**values, random_state=fit.data.seed).fit(fit.X, fit.data.y)

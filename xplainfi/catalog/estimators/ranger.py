@@ -40,10 +40,10 @@ def ranger(
     num_threads: int,
     seed: int | None,
 ) -> TreeModel:
-    """Grow a forest. `mtry` follows the number of features in this fit."""
+    """Grow a forest."""
     (n, p), seed = fit.X.shape, fit.data.seed if seed is None else seed
     limits = Limits(
-        _candidates(mtry, mtry_ratio, p, fit.data.task.n_features),
+        min(p, _candidates(mtry, mtry_ratio, fit.data.n_counted, fit.data.task.n_features)),
         1 + (min_node_size or (10 if fit.prob else 1 if fit.classifies else 5)),
         max_depth or maxsize,
         min_bucket,
@@ -100,12 +100,12 @@ def ranger(
     )
 
 
-def _candidates(mtry: int | None, ratio: float | None, in_fit: int, in_task: int) -> int:
+def _candidates(mtry: int | None, ratio: float | None, counted: int, in_task: int) -> int:
     if mtry is not None and ratio is not None:
         raise InputError("Set `mtry` or `mtry_ratio`, not both.")
     if mtry is not None and mtry > in_task:
         raise InputError(f"`mtry` is {mtry}; it can be at most {in_task}.")
-    return min(in_fit, mtry or (isqrt(in_fit) if ratio is None else max(1, ceil(ratio * in_fit))))
+    return mtry or (isqrt(counted) if ratio is None else max(1, ceil(ratio * counted)))
 
 
 def _level_scores(codes: Array, target: Target) -> Array:

@@ -106,7 +106,7 @@ class FastEvaluator(Evaluator):
         return self._output(self.raw_baseline[:, None], Draws({}, rows[None]))
 
     def part(self, rows: Array) -> Self:
-        """Return the evaluator for some of the rows; it serves `replace` only."""
+        """Return the evaluator for some of the rows."""
         twin = copy(self)
         twin.black_box, twin.raw_baseline = self.black_box.part(rows), self.raw_baseline[:, rows]
         twin.table, twin.design = twin.black_box.table, self.design.part(rows, twin.black_box)

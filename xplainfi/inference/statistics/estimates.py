@@ -1,9 +1,9 @@
 """The hypotheses of a test, and its results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 from scipy import stats
 
 from xplainfi.base.types import Array
@@ -54,6 +54,8 @@ class Estimates:
         The test.
     importance : ndarray, optional
         The importance, if that need not be the `estimate`. The table then has both.
+    notes : mapping of str to str
+        Further columns, with the same text for every feature.
 
     Examples
     --------
@@ -70,6 +72,7 @@ class Estimates:
     statistic: Array | None = None
     p_value: Array | None = None
     importance: Array | None = None
+    notes: Mapping[str, str] = field(factory=dict)
 
     @classmethod
     def of_test(cls, hypothesis: Hypothesis, *fields: Array, discrete: bool = False) -> "Estimates":

@@ -66,17 +66,6 @@ def t_test(totals: Totals, hypothesis: Hypothesis) -> Estimates:
     return student(estimate, se, totals.numerator.shape[1] - 1, hypothesis)
 
 
-def two_sample_t_test(first: Totals, second: Totals, hypothesis: Hypothesis) -> Estimates:
-    """Run Welch's test of the first quotient minus the second, from separate units."""
-    (a, se_a), (b, se_b) = first.estimate(), second.estimate()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        shares = se_a**4 / (first.numerator.shape[1] - 1) + se_b**4 / (
-            second.numerator.shape[1] - 1
-        )
-        df = (se_a**2 + se_b**2) ** 2 / shares
-    return student(a - b, np.hypot(se_a, se_b), df, hypothesis)
-
-
 def fisher_test(
     totals: Totals, hypothesis: Hypothesis, n_flips: int, rng: np.random.Generator
 ) -> Estimates:
