@@ -2,11 +2,13 @@
 
 Each data set has three features, of which `strong` and `weak` drive the target and `null` is
 independent of it. `auto` runs ``ci_method="auto"`` on a balanced sample of the combinations of
-method, learner, task type, size, noise and kind of rows. `others` runs the other procedures on a
-linear model. Intervals are two-sided at 95%, and tests one-sided at 5%.
+method, learner, task type, size, noise and kind of rows. `targets` does the same for censored times
+and for counts with an offset, and `comparisons` for ``by=`` and `compare`. `others` runs the other
+procedures on a linear model. Intervals are two-sided at 95%, and tests one-sided at 5%.
 """
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,15 @@ from scipy import stats
 from sklearn.model_selection import KFold
 
 import xplainfi as xp
-from simulations.designs import WEAK, make_learner, make_task, population, simulate
+from simulations.designs import (
+    CENSORING_RATES,
+    WEAK,
+    Kind,
+    make_learner,
+    make_task,
+    population,
+    simulate,
+)
 from simulations.runner import Study, grid, sized
 
 FACTORS = {
@@ -26,9 +36,35 @@ FACTORS = {
     "noise": [0.5, 2.0],
     "rows": ["independent", "correlated", "clustered", "serial", "real", "five groups"],
 }
-MEASURES = {False: ["regr.mse"], True: ["classif.auc", "classif.logloss", "classif.fbeta"]}
+#: The factors of `targets`; without "target", the factor "classes" gives the kind of target.
+TARGET_FACTORS = {
+    **{name: FACTORS[name] for name in ("method", "n")},
+    "learner": ["linear", "forest"],
+    "target": [*CENSORING_RATES, "counts"],
+    "noise": [1.0],
+    "rows": FACTORS["rows"][:3],
+}
+#: A segment is about the third of the rows with the most `weak`. A comparison is with the next kind
+#: of learner, on the same rows or on others.
+COMPARISON_FACTORS = {
+    "question": ["`by=`", "`compare`, paired", "`compare`, unpaired"],
+    **FACTORS,
+    "rows": FACTORS["rows"][:5],
+}
+_UNO = xp.msr("surv.cindex", weight_meth="G2", t_max=1, id="Uno")
+MEASURES = {
+    False: ["regr.mse"],
+    True: ["classif.auc", "classif.logloss", "classif.fbeta"],
+    "counts": ["regr.poisson"],
+    **dict.fromkeys(CENSORING_RATES, ("surv.cindex", _UNO, "surv.graf")),
+}
 _MANY_ROWS = sized(15_000, 200)
 Row = dict[str, Any]
+
+
+def kind_of(cell: Row) -> Kind:
+    """Return a cell's kind of target."""
+    return cell["target"] if "target" in cell else cell["classes"]
 
 
 def compute(cell: Row, task: xp.Task, learner: Any, resampling: Any, **settings: Any) -> Any:
@@ -42,81 +78,131 @@ def compute(cell: Row, task: xp.Task, learner: Any, resampling: Any, **settings:
         settings |= {"estimator": "exact"}
     with warnings.catch_warnings(action="ignore"):
         return getattr(xp, name)(
-            task, learner, MEASURES[cell["classes"]], resampling, **settings
+            task, learner, MEASURES[kind_of(cell)], resampling, **settings
         ).compute()
 
 
-def judge(method: Any, ci_method: str = "auto") -> list[Row]:
+def tables_of(methods: list[Any], ci_method: str, by: Any) -> dict[str, pd.DataFrame]:
+    """Return each measure's table: of one method, of a segment, or of a difference between two."""
+    found = {}
+    for measure in methods[0].measures:
+        with warnings.catch_warnings(action="ignore"):
+            if len(methods) == 2 and ci_method == "auto":
+                table = xp.compare(*methods, measure=measure)
+                table["estimate"] = table["difference"]
+            else:
+                table = methods[0].importance(measure=measure)
+                if by is not None and table["importance"].isna().all():
+                    continue  # An F-score is undefined where no row is predicted as positive.
+                table = methods[0].importance(ci_method=ci_method, measure=measure, by=by)
+                for other in methods[1:]:
+                    table["importance"] -= other.importance(measure=measure)["importance"]
+        found[measure.id] = table if by is None else table[table["segment"]]
+    return found
+
+
+def judge(methods: list[Any], ci_method: str = "auto", by: Any = None) -> list[Row]:
     """Return a row per measure and feature."""
     found = []
-    for measure in method.measures:
-        with warnings.catch_warnings(action="ignore"):
-            table = method.importance(ci_method=ci_method, measure=measure)
-        table["estimate"] = table.get("estimate", table["importance"])
-        table["rejects"] = (table["p_value"] < 0.1) & (table["statistic"] > 0)
-        columns = ["feature", "estimate", "se", "conf_lower", "conf_upper", "rejects"]
-        found += table[columns].assign(measure=measure.id).to_dict("records")
+    for measure, table in tables_of(methods, ci_method, by).items():
+        rows = table.assign(
+            measure=measure,
+            estimate=table["estimate" if "estimate" in table else "importance"],
+            rejects=(table["p_value"] < 0.1) & (table["statistic"] > 0),
+        )
+        columns = ["measure", "feature", "estimate", "se", "conf_lower", "conf_upper", "rejects"]
+        found += rows[columns].to_dict("records")
     return found
+
+
+def learners_of(cell: Row) -> list[xp.Learner]:
+    """Return a cell's learner, and the one that it is compared with, if any."""
+    names, known = [cell["learner"]], FACTORS["learner"]
+    if "compare" in cell.get("question", ""):
+        names.append(known[known.index(names[0]) - 1])
+    return [make_learner(name, kind_of(cell)) for name in names]
+
+
+def ask(
+    cell: Row, draw: Callable[[], tuple[xp.Task, Any]], learners: list[Any], **settings: Any
+) -> tuple[list[Any], Any]:
+    """Compute a method for each learner on newly drawn rows; also return the segments, if any."""
+    methods, question = [], cell.get("question", "")
+    for learner in learners:
+        if not methods or "unpaired" in question:
+            task, resampling = draw()
+        methods.append(compute(cell, task, learner, resampling, **settings))
+    return methods, task.data()["weak"].to_numpy() > 0.43 if question == "`by=`" else None
 
 
 def of_model(count: int, **cell: Any) -> list[Row]:
     """Fix the model, and draw its test rows anew. The truth is its importance on many rows."""
-    rng, rows, classes = (
-        np.random.default_rng(list(repr(cell).encode())),
-        cell["rows"],
-        cell["classes"],
-    )
-    n_test = cell["n"] // 15 * 5
+    rng = np.random.default_rng(list(repr(cell).encode()))
+    rows, kind, n_test = cell["rows"], kind_of(cell), cell["n"] // 15 * 5
     size = n_test // 5 if rows == "five groups" else 5
-    training, learner = (
-        simulate(rows, 2 * n_test, cell["noise"], rng, size),
-        make_learner(cell["learner"], classes),
+    training, learners = (
+        simulate(rows, 2 * n_test, cell["noise"], rng, size, kind),
+        learners_of(cell),
     )
     refits = cell["method"] in ("LOCO", "SPVIM")
-    if not refits:
-        learner.train(make_task(training, rows, classes))
+    for learner in [] if refits else learners:
+        learner.train(make_task(training, rows, kind))
 
-    def run(n_sampler: int, n: int, **settings: Any) -> Any:
-        first = training if refits else simulate(rows, n_sampler, cell["noise"], rng, size)
-        test = simulate(rows, n, cell["noise"], rng, size)
-        frame = pd.concat([first, test.assign(unit=test["unit"] + len(first))], ignore_index=True)
-        split = [(range(len(first)), range(len(first), len(frame)))]
-        return compute(
-            cell, make_task(frame, rows, classes), learner, split, random_state=rng, **settings
-        )
+    def run(n_sampler: int, n: int, **settings: Any) -> tuple[list[Any], Any]:
+        def draw() -> tuple[xp.Task, Any]:
+            first = (
+                training if refits else simulate(rows, n_sampler, cell["noise"], rng, size, kind)
+            )
+            test = simulate(rows, n, cell["noise"], rng, size, kind)
+            test["unit"] += len(first)
+            frame = pd.concat([first, test], ignore_index=True)
+            return make_task(frame, rows, kind), [
+                (range(len(first)), range(len(first), len(frame)))
+            ]
+
+        return ask(cell, draw, learners, random_state=rng, **settings)
 
     exact = {"estimator": "exact", "n_samples": 1000} if cell["method"] == "MarginalSAGE" else {}
-    large = run(_MANY_ROWS, _MANY_ROWS, **exact)
-    with warnings.catch_warnings(action="ignore"):
-        truth = {
-            m.id: large.importance(measure=m).set_index("feature")["importance"]
-            for m in large.measures
-        }
-    found = [row for _ in range(count) for row in judge(run(2 * n_test, n_test))]
+    many = _MANY_ROWS
+    if cell["learner"] == "forest" and "SAGE" in cell["method"] and kind in CENSORING_RATES:
+        many //= 3  # Averaging a forest's curves is slow.
+    large, by = run(many, many, **exact)
+    truth = {
+        measure: table.set_index("feature")["importance"]
+        for measure, table in tables_of(large, "none", by).items()
+    }
+    found = []
+    for _ in range(count):
+        methods, by = run(2 * n_test, n_test)
+        found += judge(methods, by=by)
+    found = [row for row in found if row["measure"] in truth]
     return [row | {"truth": truth[row["measure"]][row["feature"]]} for row in found]
 
 
 def of_learner(seed: int, **cell: Any) -> list[Row]:
     """Draw all rows anew. The truth is the mean estimate over the other data sets."""
-    rng, rows = np.random.default_rng([seed, *repr(cell).encode()]), cell["rows"]
-    frame = simulate(
-        rows, cell["n"], cell["noise"], rng, cell["n"] // 5 if rows == "five groups" else 5
+    rng, rows, kind = (
+        np.random.default_rng([seed, *repr(cell).encode()]),
+        cell["rows"],
+        kind_of(cell),
     )
-    resampling = {"serial": KFold(3), "five groups": "loo"}.get(rows, 3)
-    task, learner = (
-        make_task(frame, rows, cell["classes"]),
-        make_learner(cell["learner"], cell["classes"]),
-    )
-    return judge(compute(cell, task, learner, resampling, random_state=seed))
+    size = cell["n"] // 5 if rows == "five groups" else 5
+
+    def draw() -> tuple[xp.Task, Any]:
+        frame = simulate(rows, cell["n"], cell["noise"], rng, size, kind)
+        return make_task(frame, rows, kind), {"serial": KFold(3), "five groups": "loo"}.get(rows, 3)
+
+    methods, by = ask(cell, draw, learners_of(cell), random_state=seed)
+    return judge(methods, by=by)
 
 
-def balanced(count: int, seed: int) -> list[Row]:
+def balanced(factors: dict[str, Any], count: int, seed: int) -> list[Row]:
     """Return combinations in which each factor has its levels about equally often."""
     rng = np.random.default_rng(seed)
     chosen = {
-        name: rng.permutation(np.arange(count) % len(levels)) for name, levels in FACTORS.items()
+        name: rng.permutation(np.arange(count) % len(levels)) for name, levels in factors.items()
     }
-    cells = [{name: FACTORS[name][at[i]] for name, at in chosen.items()} for i in range(count)]
+    cells = [{name: factors[name][at[i]] for name, at in chosen.items()} for i in range(count)]
     return list({repr(cell): cell for cell in cells}.values())
 
 
@@ -191,17 +277,24 @@ def draw(study: Study, cells: pd.DataFrame) -> None:
     study.save_figure("calibration", figure)
 
 
-def auto(study: Study) -> None:
-    """Judge ``ci_method="auto"``."""
-    (n_models, tests), (n_learners, repeats) = (
-        ((126, 50), (28, 30)) if study.full else ((14, 20), (7, 8))
-    )
+def run_designs(
+    study: Study, factors: dict[str, Any], n_models: int, tests: int, n_learners: int, repeats: int
+) -> tuple[pd.DataFrame, str]:
+    """Judge ``ci_method="auto"`` on so many designs and data sets; return cells, and a caption."""
     models = study.run(
-        of_model, [c | {"count": sized(tests, 2)} for c in balanced(sized(n_models, 7), 0)]
+        of_model,
+        [
+            c | {"count": sized(tests, 2)}
+            for c in balanced(factors, sized(n_models, 7 if factors is FACTORS else 3), 0)
+        ],
     )
     learners = study.run(
         of_learner,
-        [c | {"seed": s} for s in range(repeats) for c in balanced(sized(n_learners, 1), 1)],
+        [
+            c | {"seed": s}
+            for s in range(repeats)
+            for c in balanced(factors, sized(n_learners, 1), 1)
+        ],
     )
     rows = pd.concat(
         [
@@ -210,7 +303,7 @@ def auto(study: Study) -> None:
         ],
         ignore_index=True,
     )
-    cells = by_cell(rows, ["interval for", *FACTORS, "measure", "feature"])
+    cells = by_cell(rows, ["interval for", *factors, "measure", "feature"])
     real = cells[cells["feature"] != "null"]
     low = stats.binom.cdf((real["coverage"] * real["size"]).round(), real["size"], 0.9)
     settings = (
@@ -218,12 +311,37 @@ def auto(study: Study) -> None:
         f"{n_models} designs of {tests} data sets for a model, and {n_learners} of {repeats} for "
         f"the learner. Of their {len(real)} cells by measure and feature, "
         f"{np.sum(low < 0.05 / len(real))} cover significantly less than 90% (Bonferroni). "
-        f"{rows['se'].isna().mean():.1%} of the intervals are left out as undefined, as an F-score "
-        "is without positive predictions."
+        f"{rows['se'].isna().mean():.1%} of the intervals are undefined, and left out."
     )
-    study.report("calibration-auto", summarise(cells, "interval for"), settings)
     print(settings)
+    return cells, settings
+
+
+def auto(study: Study) -> None:
+    """Judge the intervals for numbers and classes."""
+    sizes = (126, 50, 28, 30) if study.full else (14, 20, 7, 8)
+    cells, settings = run_designs(study, FACTORS, *sizes)
+    study.report("calibration-auto", summarise(cells, "interval for"), settings)
     draw(study, cells)
+
+
+def targets(study: Study) -> None:
+    """Judge the intervals for censored times and for counts."""
+    sizes = (42, 40, 14, 20) if study.full else (14, 10, 3, 8)
+    cells, settings = run_designs(study, TARGET_FACTORS, *sizes)
+    cells["case"] = cells["target"] + ", for " + cells["interval for"]
+    study.report("calibration-targets", summarise(cells.sort_values("case"), "case"), settings)
+    print(summarise(cells, "measure"), summarise(cells, "method"), sep="\n")
+
+
+def comparisons(study: Study) -> None:
+    """Judge the intervals for a segment, and for the difference between two results."""
+    sizes = (21, 25, 6, 12) if study.full else (14, 10, 3, 8)
+    cells, settings = run_designs(study, COMPARISON_FACTORS, *sizes)
+    cells["case"] = cells["question"] + ", for " + cells["interval for"]
+    table = summarise(cells.sort_values("case"), "case")[["case", "coverage", "width"]]
+    study.report("calibration-comparisons", table, settings)
+    print(summarise(cells, "measure"), summarise(cells, "method"), sep="\n")
 
 
 def others(rows: str, seed: int) -> list[Row]:
@@ -232,7 +350,7 @@ def others(rows: str, seed: int) -> list[Row]:
     task, labelled, found = make_task(frame, rows, False), make_task(frame, rows, True), []
 
     def add(name: str, method: Any, ci_method: str, truth: Any = None) -> None:
-        own = judge(method.compute(), ci_method)
+        own = judge([method.compute()], ci_method)
         found.extend(
             row | {"procedure": name, "truth": np.nan if truth is None else truth[row["feature"]]}
             for row in own
@@ -256,9 +374,13 @@ def others(rows: str, seed: int) -> list[Row]:
 
 def main() -> None:
     """Run the study."""
-    study = Study("calibration", __doc__, ["auto", "others"])
+    study = Study("calibration", __doc__, ["auto", "targets", "comparisons", "others"])
     if "auto" in study.parts:
         auto(study)
+    if "targets" in study.parts:
+        targets(study)
+    if "comparisons" in study.parts:
+        comparisons(study)
     if "others" in study.parts:
         count = 200 if study.full else 20
         rows = study.run(others, grid(rows=FACTORS["rows"][:3], seed=range(count)))

@@ -1,97 +1,161 @@
 """The examples of section 4 of the xplainfi paper, beside its printed values, and its Figure 1.
 
-The quick mode uses 3 data sets and forests of 100 trees (25 while tuning); the full one 10 data
-sets and the paper's 500.
+The manual shows each example's function. The full mode has the paper's sizes, and the quick one
+smaller forests.
 """
 
 import warnings
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import xplainfi as xp
 from simulations.runner import Study, grid, sized
 
-#: What the paper prints, by example and in the order of our rows.
-PAPER = {
-    "4.1 penguins, error rate": [0.0117],
-    "4.2 PFI, model": [6.758, 0.1573, 1.832, 0.0002],
-    "4.2 PFI, learner": [6.505, 0.1610, 1.804, -0.00002],
-    "4.2 PFI, XGBoost, MAE": [2.101, 0.0039, 0.9315, 0.0002],
-    "4.2 PFI, tuned": [6.543, 0.1214, 1.769, -0.0462],
-    "4.3 CFI, Gaussian": [2.795, 0.0006, 1.815, -0.0002],
-    "4.4 Nadeau-Bengio standard error": [0.1242, 0.0053, 0.0547],
-    "4.4 CPI, knockoffs": [3.014, 0.0006, 1.761, -0.0005],
-    "4.4 CPI standard error": [0.1021, 0.0022, 0.0609, 0.0006],
-    "4.5 LOCO, median": [0.7438, 0.0020, 0.4773, 0.0048],
-    "4.5 LOCO, lower bound": [1.031, 0.0029, 0.6822, 0.0077],
-    "4.5 WVIM": [4.403, 1.107],
-    "4.6 ARF draw of body_mass": [3774, 4467, 3175],
-}
+ROWS, ROUNDS = sized((5000, 1000), (200, 3))
 
 
-def examples(seed: int, trees: int, tuning_trees: int) -> list[dict[str, Any]]:
-    """Run every example on one data set."""
-    xp.set_seed(seed)
-    penguins, task = xp.tsk("penguins"), xp.sim_dgp_correlated(n=sized(5000, 200), r=0.8)
-    forest, holdout = xp.lrn("regr.ranger", num_trees=trees), xp.rsmp("holdout").instantiate(task)
-    three_folds = xp.rsmp("cv", folds=3)
-    tunable = xp.lrn("regr.ranger", num_trees=tuning_trees, min_node_size=xp.to_tune(1, 50))
-    tuned = xp.auto_tuner(xp.tnr("grid_search", resolution=10), tunable, three_folds, term_evals=10)
-    boosting = xp.lrn("regr.xgboost", eta=0.01, nrounds=sized(1000, 3))
+def penguins(task: Any, forest: Any) -> Any:
+    """Section 4.1: cross-validate a forest."""
+    result = xp.resample(xp.tsk("penguins"), xp.lrn("classif.ranger", num_trees=100), 5)
+    return pd.DataFrame({"feature": ["penguins"], "error rate": result.aggregate()})
 
-    def table(method: Any, **arguments: Any) -> pd.DataFrame:
-        with warnings.catch_warnings(action="ignore", category=xp.XplainfiWarning):
-            return method.compute().importance(**arguments).set_index("feature")
 
-    trained = forest.clone().train(task, holdout.train_set(0))
-    corrected = table(
-        xp.PFI(task, tuned, None, three_folds, n_repeats=10), ci_method="nadeau_bengio"
-    )
-    knockoffs = xp.CFI(task, forest, sampler=xp.KnockoffGaussianSampler(task), n_repeats=1)
-    cpi = table(knockoffs, ci_method="cpi", alternative="greater", p_adjust="BH", test="t")
-    lei = table(
-        xp.LOCO(task, forest, like_for_like=False),
-        ci_method="lei",
-        test="wilcox",
-        p_adjust="bonferroni",
-    )
-    gaussian = {"sampler": xp.ConditionalGaussianSampler(task), "n_repeats": 10}
+def of_model(task: Any, forest: Any) -> Any:
+    """Section 4.2: PFI of one trained forest."""
+    holdout = xp.rsmp("holdout").instantiate(task)
+    forest.train(task, holdout.train_set(0))
+    return xp.PFI(task, forest, "regr.mse", holdout, n_repeats=10).compute().importance()
+
+
+def of_learner(task: Any, forest: Any) -> Any:
+    """Section 4.2: PFI of the learner."""
+    folds = xp.rsmp("cv", folds=3)
+    return xp.PFI(task, forest, "regr.mse", folds, n_repeats=10).compute().importance()
+
+
+def boosted(task: Any, forest: Any) -> Any:
+    """Section 4.2: another learner, measure and resampling."""
+    xgboost = xp.lrn("regr.xgboost", eta=0.01, nrounds=ROUNDS)
+    subsamples = xp.rsmp("subsampling", repeats=10)
+    return xp.PFI(task, xgboost, "regr.mae", subsamples, n_repeats=15).compute().importance()
+
+
+def tuned(task: Any, forest: Any) -> Any:
+    """Sections 4.2 and 4.4: a tuned forest, with Nadeau and Bengio's correction."""
+    forest.param_set.set_values(min_node_size=xp.to_tune(1, 50))
+    folds = xp.rsmp("cv", folds=3)
+    tuner = xp.auto_tuner(xp.tnr("grid_search", resolution=10), forest, folds, term_evals=10)
+    pfi = xp.PFI(task, tuner, "regr.mse", folds, n_repeats=10).compute()
+    return pfi.importance(ci_method="nadeau_bengio")
+
+
+def gaussian(task: Any, forest: Any) -> Any:
+    """Section 4.3: CFI, with quantiles over the iterations."""
+    subsamples, sampler = xp.rsmp("subsampling", repeats=5), xp.ConditionalGaussianSampler(task)
+    cfi = xp.CFI(task, forest, "regr.mse", subsamples, sampler=sampler, n_repeats=10)
+    return cfi.compute().importance(ci_method="quantile")
+
+
+def knockoffs(task: Any, forest: Any) -> Any:
+    """Section 4.4: the conditional predictive impact."""
+    cfi = xp.CFI(task, forest, sampler=xp.KnockoffGaussianSampler(task), n_repeats=1).compute()
+    return cfi.importance(ci_method="cpi", alternative="greater", p_adjust="BH", test="t")
+
+
+def loco(task: Any, forest: Any) -> Any:
+    """Section 4.5: LOCO, with Wilcoxon's test."""
+    method = xp.LOCO(task, forest, like_for_like=False).compute()
+    return method.importance(ci_method="lei", test="wilcox", p_adjust="bonferroni")
+
+
+def wvim(task: Any, forest: Any) -> Any:
+    """Section 4.5: leave out groups."""
     groups = {"correlated": ["x1", "x2"], "independent": ["x3", "x4"]}
-    drawn = xp.ConditionalARFSampler(penguins).sample("body_mass", row_ids=[0, 19, 39])
-    found = [
-        pd.Series(
-            {"": xp.resample(penguins, xp.lrn("classif.ranger", num_trees=100), 5).aggregate()}
-        ),
-        table(xp.PFI(task, trained, None, holdout, n_repeats=10))["importance"],
-        table(xp.PFI(task, forest, None, three_folds, n_repeats=10))["importance"],
-        table(xp.PFI(task, boosting, "regr.mae", xp.rsmp("subsampling", repeats=10), n_repeats=15))[
-            "importance"
-        ],
-        corrected["importance"],
-        table(xp.CFI(task, forest, None, xp.rsmp("subsampling", repeats=5), **gaussian))[
-            "importance"
-        ],
-        corrected["se"][:3],
-        cpi["importance"],
-        cpi["se"],
-        lei["importance"],
-        lei["conf_lower"],
-        table(xp.WVIM(task, forest, groups=groups, like_for_like=False))["importance"],
-        drawn["body_mass"].set_axis(["row 0", "row 19", "row 39"]),
-    ]
+    return xp.WVIM(task, forest, groups=groups, like_for_like=False).compute().importance()
+
+
+def arf(task: Any, forest: Any) -> Any:
+    """Section 4.6: draw three penguins' masses."""
+    drawn = xp.ConditionalARFSampler(xp.tsk("penguins")).sample("body_mass", row_ids=[0, 19, 39])
+    return drawn.assign(feature=["row 0", "row 19", "row 39"])
+
+
+#: What the paper prints, by example and column.
+PAPER = {
+    penguins: {"error rate": [0.0117]},
+    of_model: {"importance": [6.758, 0.1573, 1.832, 0.0002]},
+    of_learner: {"importance": [6.505, 0.1610, 1.804, -0.00002]},
+    boosted: {"importance": [2.101, 0.0039, 0.9315, 0.0002]},
+    tuned: {
+        "importance": [6.543, 0.1214, 1.769, -0.0462],
+        "se": [0.1242, 0.00532, 0.0547, np.nan],
+        "p_value": [0.00036, 0.001917, 0.000956, np.nan],
+    },
+    gaussian: {
+        "importance": [2.795, 0.00065, 1.815, -0.00018],
+        "conf_lower": [2.776, -0.00133, 1.799, -0.00051],
+        "conf_upper": [2.831, 0.00254, 1.831, 0.0005],
+    },
+    knockoffs: {
+        "importance": [3.014, 0.00055, 1.761, -0.00049],
+        "se": [0.1021, 0.00223, 0.0609, 0.00057],
+        "p_value": [4.52e-154, 0.537, 3.14e-149, 0.806],
+    },
+    loco: {
+        "importance": [0.7438, 0.00203, 0.4773, 0.00477],
+        "p_value": [7.22e-242, 5.66e-09, 9.08e-222, 4.64e-46],
+        "conf_lower": [1.031, 0.00293, 0.6822, 0.00767],
+        "conf_upper": [1.270, 0.00758, 0.8387, 0.01195],
+    },
+    wvim: {"importance": [4.403, 1.107]},
+    arf: {"body_mass": [3774, 4467, 3175]},
+}
+EXAMPLES = {function.__name__: function for function in PAPER}
+
+
+def run_example(example: str, seed: int, trees: int) -> list[dict[str, Any]]:
+    """Run one example on one data set."""
+    xp.set_seed(seed)
+    task, function = xp.sim_dgp_correlated(n=ROWS, r=0.8), EXAMPLES[example]
+    with warnings.catch_warnings(action="ignore", category=xp.XplainfiWarning):
+        table = function(task, xp.lrn("regr.ranger", num_trees=trees))
     return [
-        {"example": example, "of": name, "paper": float(printed), "value": float(value)}
-        for (example, paper), ours in zip(PAPER.items(), found, strict=True)
-        for (name, value), printed in zip(ours.items(), paper, strict=True)
+        {"column": column, "feature": feature, "paper": printed, "value": float(value)}
+        for column, paper in PAPER[function].items()
+        for feature, value, printed in zip(table["feature"], table[column], paper, strict=True)
     ]
+
+
+def beside_paper(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return, for each column of an example, the paper's values and our median and range."""
+
+    def text(value: float) -> str:
+        return "" if np.isnan(value) else f"{value:.0f}" if value >= 1000 else f"{value:.3g}"
+
+    lines: dict[str, dict[str, str]] = {}
+    for (column, feature), own in rows.groupby(["column", "feature"], sort=False):
+        low, middle, high = map(text, own["value"].quantile([0, 0.5, 1], "lower"))
+        lines.setdefault(f"`{column}`, paper", {})[feature] = text(own["paper"].iloc[0])
+        lines.setdefault(f"`{column}`, ours", {})[feature] = f"{middle} ({low} to {high})"
+    return pd.DataFrame(lines).T.reset_index(names="")
+
+
+def error_of_x2(trees: int, seed: int) -> dict[str, float]:
+    """Return the corrected standard error of x2's PFI over three folds, without tuning."""
+    task = xp.sim_dgp_correlated(n=ROWS, r=0.8, random_state=seed)
+    forest = xp.lrn("regr.ranger", num_trees=trees)
+    pfi = xp.PFI(task, forest, None, 3, ["x2"], n_repeats=10, random_state=seed).compute()
+    with warnings.catch_warnings(action="ignore", category=xp.XplainfiWarning):
+        return {"se": pfi.importance(ci_method="nadeau_bengio")["se"].item()}
 
 
 def figure_1(study: Study, trees: int) -> None:
     """Draw three kinds of interval for the PFI of the two features that matter."""
     from matplotlib import pyplot
 
-    task = xp.sim_dgp_correlated(n=sized(5000, 200), r=0.8, random_state=1)
+    task = xp.sim_dgp_correlated(n=ROWS, r=0.8, random_state=1)
     settings = {
         "features": ["x1", "x3"],
         "n_repeats": 10,
@@ -128,15 +192,14 @@ def figure_1(study: Study, trees: int) -> None:
 def main() -> None:
     """Run the study."""
     study = Study("paper_examples", __doc__)
-    count, trees, tuning_trees = (10, 500, 500) if study.full else sized((3, 100, 25), (1, 2, 2))
-    rows = study.run(examples, grid(seed=range(count), trees=[trees], tuning_trees=[tuning_trees]))
-    table = rows.groupby(["example", "of", "paper"], sort=False)["value"].agg(
-        ours="mean", lowest="min", highest="max"
-    )
-    settings = (
-        f"Mean and range over {count} data sets, with {trees} trees ({tuning_trees} when tuned)."
-    )
-    study.report("paper-examples", table.reset_index(), settings)
+    count, trees = (5, 500) if study.full else sized((3, 50), (1, 2))
+    rows = study.run(run_example, grid(example=EXAMPLES, seed=range(count), trees=[trees]))
+    for example, own in rows.groupby("example"):
+        study.report(f"paper-{example}".replace("_", "-"), beside_paper(own), None)
+    errors = study.run(error_of_x2, grid(trees=sized([25, 100, 500], [2]), seed=range(4 * count)))
+    table = errors.groupby("trees", as_index=False)["se"].agg(["min", "median", "max"])
+    settings = f"Over {4 * count} data sets. The examples above have {count}, and {trees} trees."
+    study.report("paper-error", table, settings)
     figure_1(study, trees)
 
 

@@ -1,7 +1,14 @@
-"""The same computations in other Python packages. Each returns one value per feature."""
+"""The same computations in other Python packages. Each returns one value per feature.
 
+Those that have workers or threads get as many as xplainfi may use.
+"""
+
+import subprocess
+import tempfile
+from collections.abc import Callable
 from contextlib import redirect_stderr
 from io import StringIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,8 +17,9 @@ from sklearn.base import is_classifier
 from sklearn.inspection import permutation_importance
 from sklearn.metrics import log_loss
 
-from simulations.runner import TINY
+from simulations.runner import HERE, TINY
 from simulations.workloads import Workload
+from xplainfi.base.threads import count_threads
 
 _SCORERS = {
     "regr.mse": "neg_mean_squared_error",
@@ -23,7 +31,7 @@ _SCORERS = {
 
 def sklearn_pfi(work: Workload, measure: str, n_repeats: int) -> np.ndarray:
     """Run scikit-learn's `permutation_importance`."""
-    arguments = {"scoring": _SCORERS[measure], "n_repeats": n_repeats}
+    arguments = {"scoring": _SCORERS[measure], "n_repeats": n_repeats, "n_jobs": count_threads()}
     return permutation_importance(
         work.model, work.X_test, work.y_test, **arguments
     ).importances_mean
@@ -33,7 +41,9 @@ def _hidimstat(name: str, work: Workload, n_repeats: int) -> np.ndarray:
     import hidimstat
 
     classes = {"method": "predict_proba", "loss": log_loss} if is_classifier(work.model) else {}
-    method = getattr(hidimstat, name)(work.model, n_permutations=n_repeats, **classes)
+    method = getattr(hidimstat, name)(
+        work.model, n_permutations=n_repeats, n_jobs=count_threads(), **classes
+    )
     # It is faster on arrays than on frames.
     X, y, n = work.X.to_numpy(dtype=float), work.y.to_numpy(), work.n_train
     return method.fit(X[:n], y[:n]).importance(X[n:], y[n:])
@@ -57,8 +67,10 @@ def sage_values(
 
     imputer = sage.MarginalImputer(work.model, reference.to_numpy(dtype=float))
     loss = "cross entropy" if is_classifier(work.model) else "mse"
-    estimator = (sage.KernelEstimator if kernel else sage.PermutationEstimator)(
-        imputer, loss, random_state=0
+    estimator = (
+        sage.KernelEstimator(imputer, loss, random_state=0)
+        if kernel
+        else sage.PermutationEstimator(imputer, loss, n_jobs=count_threads(), random_state=0)
     )
     budget: dict[str, Any] = {}
     if orderings is not None:
@@ -70,18 +82,51 @@ def sage_values(
     ).values
 
 
+def ydf_pfi(work: Workload, n_repeats: int) -> Callable[[], Any]:
+    """Fit YDF's own boosting with the settings of an XGBoost model, and return its PFI's call."""
+    import ydf
+
+    ydf.verbose(0)
+    model = ydf.GradientBoostedTreesLearner(
+        label="y",
+        task=ydf.Task.REGRESSION,
+        num_trees=work.model.n_estimators,
+        max_depth=7,  # It counts the root, so this is XGBoost's 6.
+        min_examples=1,
+        shrinkage=0.3,
+        validation_ratio=0.0,
+    ).train(work.X.assign(y=work.y)[: work.n_train])
+    return lambda: model.analyze(
+        work.X_test.assign(y=work.y_test),
+        partial_dependence_plot=False,
+        conditional_expectation_plot=False,
+        shap_values=False,
+        permutation_variable_importance_rounds=n_repeats,
+        num_threads=count_threads(),
+        maximum_duration=None,
+    )
+
+
+def tree_shap(work: Workload) -> np.ndarray:
+    """Return XGBoost's mean absolute SHAP values, which explain predictions and not losses."""
+    from xgboost import DMatrix
+
+    booster = work.model.get_booster().copy()
+    booster.set_param("nthread", count_threads())
+    return np.abs(booster.predict(DMatrix(work.X_test), pred_contribs=True)[:, :-1]).mean(axis=0)
+
+
 def fippy_values(
     work: Workload, method: str, n_repeats: int, n_permutations: int, n_samples: int
 ) -> np.ndarray:
-    """Run fippy's "PFI", "CFI", "Marginal SAGE" or "Conditional SAGE"; draws are Gaussian."""
+    """Run fippy's "PFI", "CFI", "Marginal SAGE" or (Gaussian) "Conditional SAGE"."""
     from fippy import Explainer
     from fippy.losses import squared_error
     from fippy.samplers import GaussianSampler
 
     training = work.X[: work.n_train]
-    explainer = Explainer(
-        work.model.predict, training, loss=squared_error, sampler=GaussianSampler(training)
-    )
+    sampler = GaussianSampler(training) if method.startswith("C") else None
+    explainer = Explainer(work.model.predict, training, loss=squared_error, sampler=sampler)
     rows = work.X_test, work.y_test.to_numpy()
     with redirect_stderr(StringIO()):  # Its progress bars have no switch.
         if "SAGE" in method:
@@ -90,6 +135,16 @@ def fippy_values(
         else:
             result = getattr(explainer, method.lower())(*rows, n_repeats=n_repeats)
     return result.importance()["importance"][work.X.columns].to_numpy()
+
+
+def r_pfi(work: Workload, n_repeats: int, seed: int, rscript: str) -> dict[str, np.ndarray]:
+    """Run R's iml and vip on a linear model, which R fits to the same rows."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data.csv"
+        pd.concat([work.y, work.X], axis=1).to_csv(path, index=False)
+        arguments = map(str, [HERE / "pfi.R", path, work.n_train, n_repeats, seed])
+        lines = subprocess.check_output([rscript, *arguments], text=True).splitlines()
+    return dict(zip(["iml", "vip"], np.loadtxt(lines), strict=True))
 
 
 def hidimstat_knockoffs(X: np.ndarray, y: np.ndarray, fdr: float, seed: int) -> np.ndarray:

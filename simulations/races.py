@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
+from sklearn.inspection import permutation_importance
 
 import xplainfi as xp
 from simulations import peers
 from simulations.runner import seconds, sized
 from simulations.workloads import Workload, workload
+from xplainfi.base.threads import count_threads
 
 Row = dict[str, Any]
 
@@ -59,13 +61,43 @@ def pfi(work: Workload, n_repeats: int = 50, measure: str | None = None, groups:
     return race(ours, **others)
 
 
+def slow_pfi(work: Workload, n_repeats: int = 10) -> Row:
+    """Race PFI against scikit-learn, whose time is scaled up from two repeats."""
+    theirs = seconds(partial(peers.sklearn_pfi, work, "regr.mse", 2))
+    theirs *= (1 + n_repeats * work.p) / (1 + 2 * work.p)
+    return against(xp.PFI, work, {"n_repeats": n_repeats}, **{"scikit-learn": theirs})
+
+
+def survival_pfi(n_repeats: int = 30) -> Row:
+    """Race PFI on scikit-survival's forest against scikit-learn, scaled up from one repeat."""
+    from sksurv.ensemble import RandomSurvivalForest
+    from sksurv.util import Surv
+
+    task = xp.tsk("rotterdam")
+    frame = task.data().sample(frac=sized(1, 0.05), random_state=0)
+    X = pd.get_dummies(frame[task.feature_names], drop_first=True, dtype=float)
+    time, event = (frame[name] for name in task.target_names)
+    y, n = Surv.from_arrays(event == 1, time), len(X) * 3 // 4
+    model = RandomSurvivalForest(sized(100, 2), min_samples_leaf=15).fit(X[:n], y[:n])
+    theirs = seconds(
+        partial(permutation_importance, model, X[n:], y[n:], n_repeats=1, n_jobs=count_threads())
+    )
+    method = partial(xp.PFI, learner=model, resampling="all_test", n_repeats=n_repeats)
+    return race(
+        lambda: method(xp.as_task_surv(X[n:], y[n:])).compute().importance(),
+        **{"scikit-learn": theirs * (1 + n_repeats * X.shape[1]) / (1 + X.shape[1])},
+    )
+
+
+def against(kind: Any, work: Workload, settings: Row, **others: Callable[[], Any] | float) -> Row:
+    """Race a method with some settings against given calls."""
+    method = partial(kind, learner=work.model, resampling="all_test", **settings)
+    return race(lambda: method(work.task()).compute().importance(), **others)
+
+
 def black_box(work: Workload) -> Row:
     """Race PFI against just predicting as many rows."""
-    method = partial(xp.PFI, learner=work.model, resampling="all_test", n_repeats=50)
-    return race(
-        lambda: method(work.task()).compute().importance(),
-        its_predict=work.predict_time(50 * work.p),
-    )
+    return against(xp.PFI, work, {"n_repeats": 50}, its_predict=work.predict_time(50 * work.p))
 
 
 def conditional(kind: Any, sampler: Any, work: Workload, **arguments: Any) -> Callable[[], Any]:
@@ -104,6 +136,12 @@ def loco(work: Workload, learner: Any, folds: int, **others: Any) -> Row:
     return race(
         lambda: xp.LOCO(work.whole(), learner, None, folds).compute().importance(), **others
     )
+
+
+def closed_form(work: Workload) -> Row:
+    """Race LOCO of least squares against its bare fits, scaled up from two features."""
+    fits = seconds(partial(bare_fits, work, [0, 1], 5)) * (work.p + 1) / 2
+    return loco(work, "regr.lm", 5, its_fits=fits)
 
 
 def resampling(model: str) -> Row:

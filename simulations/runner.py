@@ -118,8 +118,8 @@ class Study:
         shutil.rmtree(cache)
         return table
 
-    def report(self, name: str, table: pd.DataFrame, settings: str, *libraries: str) -> None:
-        """Print a table, and save it as Markdown with the settings that produced it."""
+    def report(self, name: str, table: pd.DataFrame, settings: str | None, *libraries: str) -> None:
+        """Print a table, and save it as Markdown with the settings that produced it, if any."""
         print(f"\n{name}\n{table.to_string(index=False, na_rep='', float_format=_number)}")
         rows = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy(object).tolist()]
         lines = ["| " + " | ".join(map(_cell, row)) + " |" for row in rows]
@@ -129,7 +129,8 @@ class Study:
             f"{settings} Made by `{command}` with Python {platform.python_version()}, {versions}, "
             f"on {platform.system()} {platform.machine()} with {cpu_count()} cores."
         )
-        (self.folder / f"{name}.md").write_text("\n".join([*lines, "", note, ""]), encoding="utf-8")
+        lines += [""] if settings is None else ["", note, ""]
+        (self.folder / f"{name}.md").write_text("\n".join(lines), encoding="utf-8")
 
     def save_figure(self, name: str, figure: Any) -> None:
         """Save a figure beside the tables."""

@@ -1,7 +1,8 @@
-"""Time the package beside the fastest peers, through the public API and on one thread.
+"""Time the package beside the fastest peers, through the public API.
 
 `targets` has the standard cases: 5,000 rows of Friedman's first problem, a third held out, and a
-model that is already fitted. `sage` compares marginal SAGE with the sage-importance package.
+model that is already fitted. Only they are also timed on all cores. `sage` compares marginal SAGE
+with the sage-importance package, also in accuracy.
 `wide` has cases of many shapes, and `conditional` whole jobs with the default sampler. `startup`
 times fresh processes. `paper` is the runtime grid of the xplainfi paper.
 Times include making the task and the result table.
@@ -18,8 +19,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LassoCV, LinearRegression
+from threadpoolctl import threadpool_limits
 
 import xplainfi as xp
 from simulations import peers
@@ -27,8 +30,10 @@ from simulations.feature_sets import reference_data
 from simulations.races import (
     Row,
     accessor,
+    against,
     black_box,
     cfi,
+    closed_form,
     conditional,
     drawn,
     kernel,
@@ -39,7 +44,9 @@ from simulations.races import (
     resampling,
     row_test,
     sage,
+    slow_pfi,
     spvim,
+    survival_pfi,
 )
 from simulations.runner import HERE, TINY, Study, grid, seconds, sized
 from simulations.workloads import MODELS, Workload, workload
@@ -47,7 +54,16 @@ from simulations.workloads import MODELS, Workload, workload
 #: Times of R's xplainfi 1.2.0 on the same kind of machine are stated, not measured here.
 TARGETS: dict[str, Callable[[], Row]] = {
     **{f"PFI, {m}": lambda m=m: pfi(workload(m)) for m in ("linear", "forest", "xgboost")},
-    **{f"PFI, {m}": lambda m=m: black_box(workload(m)) for m in ("network", "neighbours")},
+    "PFI, xgboost, 30 repeats": lambda: against(
+        xp.PFI, workload("xgboost"), {"n_repeats": 30}, YDF=peers.ydf_pfi(workload("xgboost"), 30)
+    ),
+    "PFI, xgboost, 30,000 x 20, 30 repeats": lambda: against(
+        xp.PFI, work := workload("xgboost", 30_000, 20), {}, YDF=peers.ydf_pfi(work, 30)
+    ),
+    "PFI, support vectors, 10 repeats": lambda: slow_pfi(workload("support vectors")),
+    "PFI, neighbours, 10 repeats": lambda: slow_pfi(workload("neighbours")),
+    "PFI, survival forest, Rotterdam, 30 repeats": survival_pfi,
+    **{f"PFI, {m}": lambda m=m: black_box(workload(m)) for m in ("network", "catboost")},
     "PFI, one-hot + forest pipeline": lambda: pfi(workload("forest", mixed=True), 10),
     "CFI, Gaussian sampler, linear": lambda: cfi(xp.ConditionalGaussianSampler, workload("linear")),
     "CFI, default sampler, linear": lambda: cfi(
@@ -65,7 +81,19 @@ TARGETS: dict[str, Callable[[], Row]] = {
         conditional(xp.ConditionalSAGE, xp.ConditionalResidualSampler, workload("linear")),
         R_with_Gaussian=20.0,
     ),
+    "Marginal SAGE, xgboost": lambda: against(
+        xp.MarginalSAGE, work := workload("xgboost"), {}, TreeSHAP=partial(peers.tree_shap, work)
+    ),
+    "Marginal SAGE, kernel estimator, xgboost": lambda: kernel(workload("xgboost")),
+    "Marginal SAGE, support vectors, 1,500 rows": lambda: against(
+        xp.MarginalSAGE,
+        work := workload("support vectors", 1500),
+        {},
+        sage=partial(peers.sage_values, work, work.X[:100], 1),
+    ),
+    "Marginal SAGE, catboost": lambda: marginal(workload("catboost")),
     "LOCO, linear, 5 folds": lambda: loco(workload("linear"), "regr.lm", 5, R=2.5),
+    "LOCO, linear, 5,000 x 200, 5 folds": lambda: closed_form(workload("linear", p=200)),
     "LOCO, forest, 2 folds": lambda: loco(workload("forest"), MODELS["forest"](False), 2),
     **{f"resample, {m}, 5 folds": partial(resampling, m) for m in ("linear", "forest")},
     **{
@@ -76,8 +104,18 @@ TARGETS: dict[str, Callable[[], Row]] = {
 
 
 def targets(case: str) -> Row:
-    """Run one standard case."""
-    return TARGETS[case]()
+    """Run one standard case. On all cores a peer keeps its time on one, if that is shorter."""
+    row = TARGETS[case]()
+    if row.get("against", "R").startswith("R") or case.startswith(("resample", "LOCO, forest")):
+        return row
+    with threadpool_limits(cpu_count()):
+        shared = TARGETS[case]()
+    ours, theirs = shared["xplainfi (s)"], min(row["theirs (s)"], shared["theirs (s)"])
+    return row | {
+        "all cores: ours": ours,
+        "all cores: theirs": theirs,
+        "all cores: speed-up": theirs / ours,
+    }
 
 
 WIDE: dict[str, Callable[[], Row]] = {
@@ -108,7 +146,6 @@ WIDE: dict[str, Callable[[], Row]] = {
         xp.PFI, xp.MarginalReferenceSampler, workload("forest", classes=4), 300
     ),
     "PFI, network pipeline": lambda: pfi(workload("network", mixed=True), 30),
-    "PFI, neighbours, 300 x 5": lambda: pfi(workload("neighbours", 300, 5), 30),
     "CFI, Gaussian, forest": lambda: cfi(xp.ConditionalGaussianSampler, workload("forest")),
     "CFI, Gaussian, linear, 5,000 x 100": lambda: cfi(
         xp.ConditionalGaussianSampler, workload("linear", p=100)
@@ -136,7 +173,6 @@ WIDE: dict[str, Callable[[], Row]] = {
     "Marginal SAGE, logistic, 4 classes": lambda: marginal(workload("linear", classes=4)),
     "Marginal SAGE, logistic, 200,000 x 20": lambda: marginal(workload("linear", 200_000, 20, 2)),
     "Marginal SAGE, LightGBM, 5,000 x 100": lambda: marginal(workload("lightgbm", p=100)),
-    "Marginal SAGE, kernel, XGBoost": lambda: kernel(workload("xgboost")),
     "Marginal SAGE, exact, forest, 300 x 5": lambda: marginal(
         workload("forest", 300, 5), estimator="exact"
     ),
@@ -263,10 +299,13 @@ def paper(p: int, n_samples: int, n_permutations: int, n_repeats: int, seed: int
         ("Conditional SAGE", "xplainfi"): conditional(xp.ConditionalSAGE, gaussian, work, **budget),
     }
     with warnings.catch_warnings(action="ignore"):
-        return [
-            {"method": method, "package": package, "seconds": seconds(call, 0.2)}
-            for (method, package), call in calls.items()
-        ]
+        times = {key: seconds(call, 0.2) for key, call in calls.items()}
+        one_ordering = partial(peers.fippy_values, work, "Conditional SAGE", 1, 1, n_samples)
+        times["Conditional SAGE", "fippy"] = n_permutations * seconds(one_ordering)
+    return [
+        {"method": method, "package": package, "seconds": time}
+        for (method, package), time in times.items()
+    ]
 
 
 def draw_paper(study: Study, times: pd.DataFrame) -> None:
@@ -306,13 +345,13 @@ def main() -> None:
         {"--only": "run the cases whose name has this text"},
     )
     xp.xplain_opt(fast_paths=True)  # Small cases would otherwise not load the tree kernels.
-    method = "Shortest wall time on one thread, with the tree kernels loaded."
-    libraries = ("hidimstat", "numba")
+    method = "Shortest wall time, on one thread unless stated, with the kernels loaded."
     for function, cases in ((targets, TARGETS), (wide, WIDE)):
         if function.__name__ in study.parts:
             chosen = [case for case in cases if (study.arguments.only or "") in case]
             table = study.run(function, grid(case=chosen), timed=True)
-            study.report(f"runtime-{function.__name__}", table, method, *libraries)
+            peers_used = ("hidimstat", *["ydf", "sage-importance"] * (function is targets))
+            study.report(f"runtime-{function.__name__}", table, method, *peers_used, "numba")
     if "sage" in study.parts:
         cells = [
             *grid(model=["linear", "forest", "xgboost", "network"], classes=[0]),
@@ -352,7 +391,12 @@ def main() -> None:
         )
         settings = f"Median seconds by number of features, over {len(seeds)} replications."
         study.report(
-            "runtime-paper", medians.reset_index(), settings, "hidimstat", "sage-importance"
+            "runtime-paper",
+            medians.reset_index(),
+            settings,
+            "hidimstat",
+            "sage-importance",
+            "fippy",
         )
         draw_paper(study, times[(times[list(shown)] == pd.Series(shown)).all(axis=1)])
 

@@ -1,7 +1,7 @@
 """How time and memory grow with the data and with the number of workers.
 
-`rows` runs every method and sampler on n and on 10 n rows. `memory` runs three large jobs, each in
-a fresh process, and watches its resident memory. `workers` compares one worker with two.
+`rows` runs every method and sampler on n and on 10 n rows. `memory` runs large jobs, each in
+a fresh process, and watches its resident memory. `threads` and `workers` compare one with two.
 """
 
 import threading
@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 import psutil
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVR
+from threadpoolctl import threadpool_limits
 
 import xplainfi as xp
 from simulations.runner import Study, grid, seconds, sized
@@ -36,6 +37,20 @@ def boosted(task: xp.Task) -> Any:
     """Return 100 boosted trees, fitted on at most 20,000 rows."""
     rows = task.data(task.row_ids[:20_000])
     return HistGradientBoostingRegressor(early_stopping=False).fit(rows.iloc[:, 1:], rows["y"])
+
+
+def ridge(task: xp.Task) -> Any:
+    """Return a fitted ridge regression."""
+    return xp.as_learner(Ridge()).train(task).model
+
+
+def many_classes(task: xp.Task) -> tuple[xp.Task, Any]:
+    """Cut the target into 1,000 classes, and fit a logistic regression."""
+    X, y = (
+        task.data(cols=task.feature_names),
+        pd.qcut(task.data()["y"], sized(1000, 3), labels=False),
+    )
+    return xp.as_task_classif(X, y), LogisticRegression(tol=0.01).fit(X, y)
 
 
 def _conditional(kind: Any, sampler: Any, task: xp.Task, **settings: Any) -> Any:
@@ -67,19 +82,27 @@ CASES = {
 }
 LARGE = {
     "PFI, boosted, 1,000,000 x 50": (xp.PFI, 1_000_000, 50, boosted),
-    "PFI, ridge, 1,400 x 7,000": (
-        xp.PFI,
-        1400,
-        7000,
-        lambda task: xp.as_learner(Ridge()).train(task).model,
-    ),
+    "PFI, ridge, 1,400 x 7,000": (xp.PFI, 1400, 7000, ridge),
+    "Marginal SAGE, ridge, 600 x 2,000": (xp.MarginalSAGE, 600, 2000, ridge),
+    "PFI, 1,000 classes, 10,000 x 10": (xp.PFI, 10_000, 10, None),
     "Marginal SAGE, boosted, 100,000 x 30": (xp.MarginalSAGE, 100_000, 30, boosted),
+}
+THREADED = {
+    "PFI, boosted": lambda task: xp.PFI(task, boosted(task), None, "all_test").compute,
+    "Marginal SAGE, boosted": lambda task: (
+        xp.MarginalSAGE(task, boosted(task), None, "all_test").compute
+    ),
+    "Fitting regr.ranger, 100 trees": lambda task: partial(
+        xp.lrn("regr.ranger", num_trees=sized(100, 3)).train, task
+    ),
 }
 LONG = {
     "PFI, forest, 4 folds": lambda task, **n: xp.PFI(
         task, RandomForestRegressor(max_features=3, n_jobs=-1), None, 4, **n
     ),
-    "PFI, support vectors, one split": lambda task, **n: xp.PFI(task, SVR(), n_repeats=4, **n),
+    "PFI, polynomial SVR, one split": lambda task, **n: xp.PFI(
+        task, SVR(kernel="poly"), n_repeats=4, **n
+    ),
     "LOCO, LightGBM, 2 folds": lambda task, **n: xp.LOCO(
         task, xp.lrn("regr.lightgbm", num_iterations=sized(1000, 3)), None, 2, **n
     ),
@@ -97,7 +120,8 @@ def rows(case: str, n: int) -> dict[str, float]:
 def _watch(case: str) -> dict[str, float]:
     kind, n, p, fit = LARGE[case]
     task, process, finished = make_task(n, p), psutil.Process(), threading.Event()
-    model, peak = fit(task), [process.memory_info().rss]
+    task, model = (task, fit(task)) if fit else many_classes(task)
+    peak = [process.memory_info().rss]
 
     def poll() -> None:
         while not finished.wait(0.005):
@@ -119,6 +143,23 @@ def memory(case: str) -> dict[str, float]:
         return pool.submit(_watch, case).result()
 
 
+def threads(case: str) -> dict[str, float]:
+    """Time a job on one thread and on two, and extrapolate by Amdahl's law."""
+    job = THREADED[case](make_task(30_000, 20))
+    job()
+    first = seconds(job, 5)
+    with threadpool_limits(2):
+        second = seconds(job, 5)
+    serial = min(max(2 * second / first - 1, 0), 1)
+    return {
+        "one thread (s)": first,
+        "two (s)": second,
+        "speed-up": first / second,
+        "serial share": serial,
+        "predicted for 16": 1 / (serial + (1 - serial) / 16),
+    }
+
+
 def workers(case: str) -> dict[str, float]:
     """Time a long job with one worker on one thread, and with two that are already started."""
     task = make_task(10_000, 10)
@@ -134,7 +175,7 @@ def workers(case: str) -> dict[str, float]:
 
 def main() -> None:
     """Run the study."""
-    study = Study("scaling", __doc__, ["rows", "memory", "workers"])
+    study = Study("scaling", __doc__, ["rows", "memory", "threads", "workers"])
     xp.xplain_opt(fast_paths=True)
     if "rows" in study.parts:
         n = 100_000 if study.full else 10_000
@@ -142,7 +183,12 @@ def main() -> None:
         study.report("scaling-rows", table, f"n = {n:,}, with default settings, on one thread.")
     if "memory" in study.parts:
         table = study.run(memory, grid(case=LARGE), timed=True)
-        study.report("scaling-memory", table, "Peak resident memory, with default settings.")
+        study.report(
+            "scaling-memory", table, "Peak resident memory, with default settings.", "pandas"
+        )
+    if "threads" in study.parts:
+        table = study.run(threads, grid(case=THREADED), timed=True)
+        study.report("scaling-threads", table, "30,000 rows and 20 features.")
     if "workers" in study.parts:
         study.report(
             "scaling-workers", study.run(workers, grid(case=LONG), timed=True), "10,000 rows."

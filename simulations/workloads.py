@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from attrs import frozen
+from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn import ensemble, linear_model, neighbors, neural_network
+from sklearn import ensemble, linear_model, neighbors, neural_network, svm
 from sklearn.base import is_classifier
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.datasets import make_friedman1
@@ -38,6 +39,14 @@ MODELS = {
     "network": _pair(
         neural_network.MLPRegressor, neural_network.MLPClassifier, learning_rate_init=0.02, tol=0.01
     ),
+    "catboost": _pair(
+        CatBoostRegressor,
+        CatBoostClassifier,
+        iterations=sized(1000, 3),
+        verbose=0,
+        allow_writing_files=False,
+    ),
+    "support vectors": _pair(svm.SVR, svm.SVC),
     "neighbours": _pair(
         neighbors.KNeighborsRegressor, neighbors.KNeighborsClassifier, algorithm="brute"
     ),

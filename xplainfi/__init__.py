@@ -10,6 +10,7 @@ from xplainfi.base.errors import InputError, ModelError, NotComputedError, Xplai
 from xplainfi.base.options import xplain_opt
 from xplainfi.base.params import Param, ParamSet
 from xplainfi.base.seeds import set_seed
+from xplainfi.base.sequences import as_sequences
 from xplainfi.base.table import Draws
 from xplainfi.catalog.learners import set_validate
 from xplainfi.catalog.resamplings import partition, rsmp_all_test
@@ -24,7 +25,7 @@ from xplainfi.catalog.simulations import (
 )
 from xplainfi.catalog.tuning import AutoTuner, auto_tuner
 from xplainfi.core.as_learner import as_learner
-from xplainfi.core.as_measure import as_measure
+from xplainfi.core.as_measure import as_measure, at_times, per_target
 from xplainfi.core.as_resampling import as_resampling
 from xplainfi.core.benchmark import BenchmarkResult, benchmark, benchmark_grid
 from xplainfi.core.keys import lrn, lrns, msr, msrs, rsmp, tgen, tsk
@@ -44,6 +45,8 @@ from xplainfi.core.task import Task
 from xplainfi.core.task_generator import TaskGenerator
 from xplainfi.core.task_types.classification import PredictionClassif, TaskClassif, as_task_classif
 from xplainfi.core.task_types.regression import TaskRegr, as_task_regr
+from xplainfi.core.task_types.survival import PredictionSurv, TaskSurv, as_task_surv
+from xplainfi.core.task_types.unsupervised import TaskUnsupervised, as_task_unsupervised
 from xplainfi.core.training import TrainingSet
 from xplainfi.core.truth import Output
 from xplainfi.engine.evaluators.evaluator import Evaluator, evaluators
@@ -62,6 +65,7 @@ from xplainfi.forests.ctree import CTree
 from xplainfi.inference.ci_method import CIMethod, ci_methods
 from xplainfi.inference.statistics.estimates import Estimates
 from xplainfi.methods.cfi import CFI, RFI
+from xplainfi.methods.compare import compare
 from xplainfi.methods.comparison import ComparisonMethod
 from xplainfi.methods.conditional_sage import ConditionalSAGE
 from xplainfi.methods.correlated_groups import correlated_groups
@@ -76,6 +80,7 @@ from xplainfi.methods.spvim import SPVIM
 from xplainfi.methods.wvim import LOCO, WVIM, wvim_design_matrix
 from xplainfi.results.comparison import ComparisonResult
 from xplainfi.results.result import Result
+from xplainfi.results.saved import SavedResult, load
 from xplainfi.results.shapley import SAGEResult, ShapleyResult
 from xplainfi.samplers.arf import ConditionalARFSampler
 from xplainfi.samplers.conditional import ConditionalSampler
@@ -147,31 +152,41 @@ __all__ = [
     "PerturbationImportance",
     "Prediction",
     "PredictionClassif",
+    "PredictionSurv",
     "Record",
     "ResampleResult",
     "Resampling",
     "Result",
     "SAGEResult",
+    "SavedResult",
     "ShapleyResult",
     "Task",
     "TaskClassif",
     "TaskGenerator",
     "TaskRegr",
+    "TaskSurv",
+    "TaskUnsupervised",
     "TrainingSet",
     "XplainfiWarning",
     "as_learner",
     "as_measure",
     "as_resampling",
+    "as_sequences",
     "as_task_classif",
     "as_task_regr",
+    "as_task_surv",
+    "as_task_unsupervised",
+    "at_times",
     "auto_tuner",
     "benchmark",
     "benchmark_grid",
     "check_groups",
     "check_sampler",
     "ci_methods",
+    "compare",
     "correlated_groups",
     "evaluators",
+    "load",
     "lrn",
     "lrns",
     "mlr_learners",
@@ -182,6 +197,7 @@ __all__ = [
     "msr",
     "msrs",
     "partition",
+    "per_target",
     "plot_comparison",
     "resample",
     "rsmp",

@@ -103,18 +103,23 @@ def test_validation_rows_are_whole_groups_of_the_training_set():
     assert seen["train"] == set(range(20)) - seen["validation"]
 
 
-def test_boosters_that_were_fitted_with_an_offset_are_refused():
+def test_boosters_that_were_fitted_with_an_offset_are_refused_without_one():
     X, y = regression_data()
     counts, offset = np.round(np.exp(y / 4)), np.linspace(0, 1, len(X))
+    classifier = lightgbm.LGBMClassifier(**LIGHT).fit(X, y > 0, init_score=offset)
+    labelled = xp.as_task_classif(X, y > 0)
     for model in [
         lightgbm.LGBMRegressor(objective="poisson", **LIGHT).fit(X, counts, init_score=offset),
         lightgbm.LGBMRegressor(**LIGHT).fit(X, y, init_score=offset).booster_,
-        lightgbm.LGBMClassifier(**LIGHT).fit(X, y > 0, init_score=offset),
+        classifier,
         catboost().fit(X, y, baseline=offset),
     ]:
-        with pytest.raises(xp.InputError, match="offset.*lambda"):
-            xp.as_learner(model)
-    assert xp.as_learner(catboost().fit(X, y, init_model=catboost().fit(X, y))).is_trained
+        with pytest.raises(xp.InputError, match='roles="offset"'):
+            xp.as_learner(model).predict(
+                xp.as_task_regr(X, y) if model is not classifier else labelled
+            )
+    continued = catboost().fit(X, y, init_model=catboost().fit(X, y))
+    assert xp.as_learner(continued).predict(xp.as_task_regr(X, y)).score("regr.rsq") > 0
 
 
 @pytest.mark.parametrize(
@@ -132,11 +137,12 @@ def test_boosters_that_were_fitted_with_an_offset_are_refused():
 def test_a_starting_score_of_zero_is_no_offset(settings):
     X, y = regression_data()
     balanced = y > y.median()
-    for model in (
-        lightgbm.LGBMClassifier(n_estimators=30, **LIGHT, **settings).fit(X, balanced),
-        lightgbm.LGBMRegressor(n_estimators=30, **LIGHT, **settings).fit(X, 2 * balanced - 1),
-    ):
-        assert xp.as_learner(model).is_trained
+    for kind, task in [
+        (lightgbm.LGBMClassifier, xp.as_task_classif(X, balanced)),
+        (lightgbm.LGBMRegressor, xp.as_task_regr(X, 2 * balanced - 1)),
+    ]:
+        model = kind(n_estimators=30, **LIGHT, **settings).fit(X, task.truth())
+        np.testing.assert_array_equal(xp.as_learner(model).predict(task).response, model.predict(X))
 
 
 @pytest.mark.parametrize(

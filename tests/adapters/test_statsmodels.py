@@ -25,10 +25,11 @@ def test_exposure_is_refused_with_a_remedy_that_works():
     right = brute_force_pfi(lambda Z: np.mean((data["y"] - fit.predict(Z, exposure=years)) ** 2), X)
     task = xp.as_task_regr(data, "y")
     for model in (fit, fit.predict):
-        with pytest.raises(xp.InputError, match=r'fit.predict\(X, exposure=X\["exposure"\]\)'):
+        with pytest.raises(xp.InputError, match="for an exposure is its logarithm"):
             pfi(task, model)
-    remedy = pfi(task, lambda Z: fit.predict(Z, exposure=Z["years"]))
-    assert remedy["a"] == pytest.approx(right["a"], rel=0.15)
+    logged = xp.as_task_regr(data.assign(years=np.log(years)), "y").set_col_roles("years", "offset")
+    for remedy in (pfi(logged, fit), pfi(task, lambda Z: fit.predict(Z, exposure=Z["years"]))):
+        assert remedy["a"] == pytest.approx(right["a"], rel=0.15)
 
 
 def test_ols_takes_the_array_that_holds_its_constant():
@@ -70,11 +71,11 @@ def test_results_that_need_more_than_features_are_refused():
         (forgetful, "offset"),
         (sm.ZeroInflatedPoisson(y, design, exog_infl=design).fit(disp=0), "exog_infl"),
         (sm.tsa.ARIMA(y, X).fit(), "range of times"),
-        (sm.PHReg(y + 1, X).fit(), "survival"),
+        (sm.PHReg(y + 1, X).fit(), "as_task_surv"),
         (sm.OLS(y, design), r"fit\(\)"),
     ]:
         with pytest.raises(xp.InputError, match=cause):
-            xp.as_learner(model)
+            pfi(xp.as_task_regr(X, y), model)
 
 
 def test_the_constant_is_found_by_its_values_wherever_it_stands():

@@ -8,7 +8,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from xplainfi import PFI, InputError, lrn, set_seed, sim_dgp_correlated, xplain_opt
-from xplainfi.base import parallel
+from xplainfi.base import progress, threads
 from xplainfi.base.columns import Codec, column_type, column_values
 
 
@@ -55,7 +55,7 @@ def test_the_progress_bar_appears_by_itself_only_where_someone_watches(
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
     PFI(sim_dgp_correlated(50), "regr.lm").compute()
-    monkeypatch.setattr(parallel, "_SECONDS_BEFORE_BAR", 0)
+    monkeypatch.setattr(progress, "_SECONDS_BEFORE_BAR", 0)
     PFI(sim_dgp_correlated(50), "regr.lm").compute()
     assert ("PFI:" in stream.getvalue()) == shown
 
@@ -92,10 +92,10 @@ def test_a_codec_gives_back_the_column_it_encoded(values, kind):
 
 def test_one_thread_limits_the_pools_and_restores_them_but_only_in_the_main_thread():
     def limits():
-        return [pool["num_threads"] for pool in parallel._thread_pools().info()]
+        return [pool["num_threads"] for pool in threads._pools().info()]
 
     def inside():
-        with parallel.one_thread():
+        with threads.one_thread():
             return limits()
 
     with threadpool_limits(2):

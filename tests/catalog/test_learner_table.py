@@ -11,7 +11,9 @@ def table():
     entries = {}
     for key in lrn()["key"]:
         recipe = lrn(key).recipe
-        keys, names, _ = entries.setdefault(key.split(".")[1], ([], {}, recipe.differs))
+        keys, names, _ = entries.setdefault(
+            (key.split(".")[1], recipe.label), ([], {}, recipe.differs)
+        )
         keys.append(f"`{key}`")
         names.update(dict.fromkeys(f"`{name}`" for name in recipe.params))
     return [

@@ -15,8 +15,10 @@ from xplainfi import (
     InputError,
     as_task_classif,
     as_task_regr,
+    as_task_surv,
     lrn,
     mlr_learners,
+    msr,
     resample,
     rsmp,
     set_validate,
@@ -42,6 +44,7 @@ EVALUATORS = {
 CASES = [
     (key, kind)
     for key in mlr_learners
+    if not key.startswith("surv")
     for kind in (["regr"] if key.startswith("regr") else ["binary", "multiclass"])
     if kind != "multiclass" or "multiclass" in lrn(key).properties
 ]
@@ -86,6 +89,12 @@ def test_weights_follow_their_rows_or_are_refused(key):
     y = np.where(honest, x[:, 0] + 1, -x[:, 0] - 1)
     frame = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "w": honest * 2.0})
     task = as_task_regr(frame, y) if key.startswith("regr") else as_task_classif(frame, y > 0)
+    measure = None
+    if key.startswith("surv"):
+        task, measure = (
+            as_task_surv(frame, y + 8 + 2 * honest, np.ones(400)),
+            msr("surv.graf", times=9),
+        )
     task.set_col_roles("w", roles="weights_learner")
     if "weights" not in lrn(key).properties:
         with pytest.raises(InputError, match="use_weights"):
@@ -93,7 +102,7 @@ def test_weights_follow_their_rows_or_are_refused(key):
         return
     rows, judged = rng.permutation(400)[:300], np.flatnonzero(honest)
     used, ignored = (
-        quick(key, use_weights=use).train(task, rows).predict(task, judged).score()
+        quick(key, use_weights=use).train(task, rows).predict(task, judged).score(measure)
         for use in ("use", "ignore")
     )
     assert used < ignored / 2
@@ -102,6 +111,8 @@ def test_weights_follow_their_rows_or_are_refused(key):
 @pytest.mark.parametrize("key", [k for k in mlr_learners if "missings" not in lrn(k).properties])
 def test_missing_values_are_refused_by_name(key):
     task = task_of(mixed_frame(40, missing=True), "regr" if key.startswith("regr") else "binary")
+    if key.startswith("surv"):
+        task = as_task_surv(task.data(cols=task.feature_names), np.arange(40), np.ones(40))
     with pytest.raises(InputError, match="missing values in 'real'"):
         lrn(key).train(task)
 

@@ -16,6 +16,7 @@ from xplainfi import (
     as_measure,
     as_task_classif,
     as_task_regr,
+    as_task_surv,
     mlr_measures,
     msr,
 )
@@ -65,6 +66,14 @@ def test_quantile_measures_equal_rs(key):
         np.testing.assert_allclose(score, case[key], rtol=1e-10)
 
 
+def survival_case(measure, rng):
+    task = as_task_surv(np.ones((40, 1)), rng.integers(1, 9, 40), rng.random(40) < 0.7)
+    truth = task.ground_truth(task.row_ids)
+    if measure.predict_type == "distr":
+        measure.configure(times=[2, 5, 7])
+    return truth, Output(rng.random((4, 40)), distr=rng.random((4, 40, len(truth.times))))
+
+
 def random_case(measure, rng, n=40):
     if measure.task_type == "regr":
         return RegressionTruth(rng.uniform(1, 3, n)), Output(rng.uniform(1, 3, (4, n)).round(1))
@@ -76,7 +85,7 @@ def random_case(measure, rng, n=40):
 @pytest.mark.parametrize("key", list(mlr_measures))
 def test_every_measure_conforms(key):
     measure, rng = pickle.loads(pickle.dumps(msr(key))), np.random.default_rng(1)
-    truth, output = random_case(measure, rng)
+    truth, output = (survival_case if key.startswith("surv") else random_case)(measure, rng)
     scores = measure.scores(truth, output)
     assert ((measure.range[0] <= scores) & (scores <= measure.range[1])).all()
     one_by_one = [measure.scores(truth, output.part(slice(r, r + 1)))[0] for r in range(4)]
@@ -89,7 +98,9 @@ def test_every_measure_conforms(key):
     else:
         with pytest.raises(InputError, match="use_weights"):
             measure.check(weighted)
-    np.testing.assert_allclose(msr(key, use_weights="ignore").scores(weighted, output), scores)
+    np.testing.assert_allclose(
+        measure.configure(use_weights="ignore").scores(weighted, output), scores
+    )
 
 
 @pytest.mark.parametrize("key", ["regr.mse", "regr.rsq", "classif.auc"])

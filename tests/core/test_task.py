@@ -45,7 +45,7 @@ def test_roles_replace_each_other_and_keep_the_frames_order(frame):
     assert task.select(["noise", "real"]).feature_names == ["real", "noise"]
     with pytest.raises(InputError, match="none negative"):
         task.set_col_roles("real", roles="weights_measure")
-    with pytest.raises(InputError, match="must stay the only target"):
+    with pytest.raises(InputError, match="as its only target"):
         task.set_col_roles("y", roles="stratum")
     ordered = task.set_col_roles("real", add_to="order").data(ordered=True)
     assert ordered["real"].is_monotonic_increasing
@@ -111,8 +111,8 @@ def test_a_target_series_cannot_be_misaligned(frame):
         (lambda f: as_task_classif(f, "y"), "as_task_regr"),
         (lambda f: as_task_classif(f.assign(y="a"), "y"), "only the class 'a'"),
         (lambda f: as_task_classif(f, "flag", positive="yes"), "Unknown class 'yes'"),
-        (lambda f: as_task_regr(f, ["y", "real"]), "one task per target"),
-        (lambda f: as_task_regr(f, np.ones((20, 2))), "one task per target"),
+        (lambda f: as_task_classif(f, ["y", "real"]), "one task per target"),
+        (lambda f: as_task_classif(f, np.ones((20, 2))), "one task per target"),
         (lambda f: as_task_regr(f, np.ones(3)), "3 values for 20 rows"),
         (lambda f: as_task_regr(f[:0], "y"), "no rows"),
         (lambda f: as_task_regr(sparse.eye(3).tocsr(), [1, 2, 3]), "sparse"),
@@ -133,7 +133,9 @@ def test_built_in_tasks():
         "spam": [4601, 57],
         "wine": [178, 13],
         "iris": [150, 4],
+        "lung": [168, 7],
         "mtcars": [32, 10],
+        "rotterdam": [2982, 10],
         "penguins": [344, 7],
         "sonar": [208, 60],
     }

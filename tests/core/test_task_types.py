@@ -26,6 +26,7 @@ class PairModel(Model):
 
 class TaskPair(xp.Task):
     task_type, model_class, output_kinds, n_targets = "pair", PairModel, ("response",), 2
+    featureless_key = "pair.featureless"
 
     def _read_target(self, backend):
         return PairTruth(backend.frame[self.target_names].to_numpy())

@@ -240,7 +240,7 @@ class Shifted(lm.LinearRegression):
         Shifted(),
         make_pipeline(PCA(), lm.Ridge()),
         make_pipeline(pre.FunctionTransformer(lambda X: X.assign(a=X["a"] * X["b"])), lm.Ridge()),
-        SVR(),
+        SVR(kernel="poly"),
         LGBMRegressor(linear_tree=True, **LIGHT),
         XGBRegressor(booster="gblinear"),
     ],

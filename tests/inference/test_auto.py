@@ -56,16 +56,20 @@ def test_halves_of_the_test_rows_agree_with_the_rows_own_variance(method):
 
 
 def test_the_auc_of_a_fitted_model_gets_delongs_error():
-    rng = np.random.default_rng(0)
-    y = rng.random(2000) < 0.4
-    X = pd.DataFrame({"x": rng.normal(y), "z": rng.normal(size=2000)})
-    task = xp.as_task_classif(X, y)
-    pfi = xp.PFI(task, lambda Z: stats.norm.cdf(Z["x"]), "classif.auc", "all_test")
-    wins = np.greater.outer(X["x"][y].to_numpy(), X["x"][~y].to_numpy())
-    se = np.sqrt(sum(wins.mean(axis).var() / wins.shape[1 - axis] for axis in (0, 1)))
-    row = auto(pfi).iloc[0]
-    assert row["se"] == pytest.approx(se, rel=0.35)
-    assert row["conf_lower"] < stats.norm.cdf(0.5**0.5) - 0.5 < row["conf_upper"]
+    """One data set's error from halves varies by a sixth, so that of several is averaged."""
+    rng, ratios, covered = np.random.default_rng(0), [], 0
+    for _ in range(8):
+        y = rng.random(2000) < 0.4
+        X = pd.DataFrame({"x": rng.normal(y), "z": rng.normal(size=2000)})
+        task = xp.as_task_classif(X, y)
+        pfi = xp.PFI(task, lambda Z: stats.norm.cdf(Z["x"]), "classif.auc", "all_test", ["x"])
+        wins = np.greater.outer(X["x"][y].to_numpy(), X["x"][~y].to_numpy())
+        se = np.sqrt(sum(wins.mean(axis).var() / wins.shape[1 - axis] for axis in (0, 1)))
+        row = auto(pfi).iloc[0]
+        ratios.append(row["se"] / se)
+        covered += row["conf_lower"] < stats.norm.cdf(0.5**0.5) - 0.5 < row["conf_upper"]
+    assert np.mean(ratios) == pytest.approx(1, rel=0.35)
+    assert covered >= 7
     assert row["interval_for"] == "this model"
 
 

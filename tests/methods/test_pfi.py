@@ -204,8 +204,8 @@ def test_rows_that_are_not_stored_still_serve_the_tests(task):
     assert pfi.resample_result.learners[0].model is None
     with pytest.raises(InputError, match=r"compute\(store_rows=True\)"):
         pfi.obs_loss()
-    with pytest.raises(InputError, match="the limit is"):
-        pfi.compute(n_repeats=10**8, store_rows=True)
+    with pytest.raises(InputError, match="would keep .* the limit is"):
+        PFI(tsk("bike_sharing"), "regr.lm").compute(n_repeats=10**5, store_rows=True)
 
 
 @pytest.mark.parametrize("fault", [np.nan, KeyError("boom"), KeyboardInterrupt(), "short"])

@@ -32,7 +32,7 @@ def test_a_result_gives_tables_and_plots_without_the_model_or_the_features(kind)
     gc.collect()
     assert [each() for each in held] == [None, None]
     stored = pickle.dumps(result)
-    assert b"LogisticRegression" not in stored
+    assert b"sklearn.linear_model" not in stored
     assert not any(value.tobytes() in stored for value in X["a"].to_numpy())
     result = pickle.loads(stored)
     pd.testing.assert_frame_equal(result.importance(ci_method=METHODS[kind]), table)

@@ -17,7 +17,7 @@ _FORESTS = {
         "xplainfi.ConditionalInferenceForest",
     )
     for kind in ("Regressor", "Classifier")
-}
+} | {"sksurv.RandomSurvivalForest", "sksurv.ExtraSurvivalTrees"}
 #: So many trees are asked whether some rows are those of their training.
 _WITNESSES = 10
 
@@ -55,7 +55,7 @@ def in_bag(forest: Any, n_rows: int) -> Array:
 
 def was_fitted_on(forest: Any, X: Any) -> bool:
     """Say whether the rows of its samples, taken from `X`, fill a forest's leaves as they did."""
-    if package_of(forest) != "sklearn":
+    if package_of(forest) not in ("sklearn", "sksurv"):
         return False
     samples = forest.estimators_samples_
     if max(rows.max() for rows in samples) >= np.shape(X)[0]:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from attrs import evolve
 
+from xplainfi.adapters.xgboost_survival import AFT, COX, objective_of
 from xplainfi.base.types import Array
 from xplainfi.kernels.nodes import Ensemble, InputFormat, build_trees, round_down
 
@@ -45,14 +47,14 @@ def _read(parsed: Any, dtype: Any, strict: bool, input_format: InputFormat) -> E
             listed, to_right = tree("category_list").astype(int), tree("category_list_right_child")
             begin, end = tree("category_list_begin"), tree("category_list_end")
             level_sets += [(root + i, listed[begin[i] : end[i]], not to_right[i]) for i in nodes]
-    base, outputs = header("base_scores"), header("class_id")
+    base, outputs = header("base_scores"), header("class_id") + header("target_id")
     arrays = build_trees(sizes, fields, joined("leaf_value"), base, outputs, level_sets)
     rounds = len(sizes) / len(base) if header("average_tree_output")[0] else 1.0
     slope = float(header("sigmoid_alpha")[0]) if header("postprocessor") == "sigmoid" else 1.0
     return Ensemble(arrays, _LINKS[header("postprocessor")], rounds / slope, input_format)
 
 
-def read_xgboost(model: Any) -> Ensemble:
+def read_xgboost(model: Any, with_offset: bool = False) -> Ensemble:
     """Read one of XGBoost's scikit-learn estimators, or a `Booster`."""
     from treelite import frontend
 
@@ -72,9 +74,14 @@ def read_xgboost(model: Any) -> Ensemble:
     else:
         parsed = frontend.from_xgboost(booster)
     missing = np.float32(getattr(model, "missing", np.nan))
-    return _read(
+    ensemble = _read(
         parsed, np.float32, True, InputFormat(missing, sparse_is_missing=True, levels=levels)
     )
+    if with_offset:  # That takes the place of the intercept.
+        ensemble.trees.base[:] = 0
+    if (objective := objective_of(booster)) in (COX, AFT):
+        return evolve(ensemble, link="identity", divisor=-1.0 if objective == AFT else 1.0)
+    return ensemble
 
 
 def _labels(column: dict[str, Any]) -> pd.Index:

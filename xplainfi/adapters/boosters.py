@@ -1,7 +1,9 @@
 """What gradient boosters share: they take categories but no text, and all cores by default."""
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from xplainfi.adapters.composites import settings
@@ -9,7 +11,8 @@ from xplainfi.adapters.library import Library
 from xplainfi.base.classes import package_of
 from xplainfi.base.columns import NUMBERS
 from xplainfi.base.frames import ColumnarContainer, Container
-from xplainfi.base.types import Name
+from xplainfi.base.links import apply_link
+from xplainfi.base.types import Array, Name
 from xplainfi.core.task import Task
 
 
@@ -26,6 +29,12 @@ def numbers_and_categories(task: Task, features: list[Name]) -> dict[Name, Any]:
     return dtypes
 
 
+def by_objective(identity: str, exp: str, logit: str) -> dict[str, str]:
+    """Return the link of each objective, from those that have each link."""
+    named = {"identity": identity, "exp": exp, "logit": logit}
+    return {objective: link for link, text in named.items() for objective in text.split()}
+
+
 class Booster(Library):
     """The base of the adapters for XGBoost, LightGBM and CatBoost."""
 
@@ -33,6 +42,21 @@ class Booster(Library):
     positional: tuple[str, ...] = ()
     #: The names for the number of threads, the usual one first.
     threads: tuple[str, ...] = ()
+    #: The link of each objective that takes an offset.
+    links: Mapping[str, str]
+
+    def takes_offset(self, model: Any) -> bool:
+        """It does under an objective whose link is known."""
+        return self.link(model) is not None
+
+    def with_offset(self, model: Any, X: Any, offset: Array) -> Any:
+        """Apply the link to the raw output with the offset."""
+        raw = np.asarray(self.raw_with_offset(model, X, offset), dtype=float)
+        return apply_link(raw[None], str(self.link(model)))[-1]
+
+    def raw_with_offset(self, model: Any, X: Any, offset: Array) -> Any:
+        """Return the output before the link."""
+        raise NotImplementedError
 
     def is_row_wise(self, model: Any) -> bool:
         """The library's own classes are."""

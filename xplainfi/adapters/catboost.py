@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from xplainfi.adapters.boosters import Booster
-from xplainfi.adapters.library import LIBRARIES, Columns, Predictor, Rows, offset_error
+from xplainfi.adapters.boosters import Booster, by_objective
+from xplainfi.adapters.library import LIBRARIES, Columns, Predictor, Rows
 from xplainfi.base.classes import is_instance
 from xplainfi.base.columns import NUMBERS
 from xplainfi.base.errors import InputError
-from xplainfi.base.types import Name
+from xplainfi.base.types import Array, Name
 from xplainfi.core.task import Task
 
 _EARLY_STOPPING = ("early_stopping_rounds", "od_type", "od_wait", "od_pval", "use_best_model")
@@ -31,23 +31,44 @@ class CatBoost(Booster):
         *("monotone_constraints", "per_float_feature_quantization"),
     )
     threads = ("thread_count",)
+    links = by_objective(
+        identity="RMSE MAE Quantile MAPE Huber Expectile LogCosh",
+        exp="Poisson Tweedie",
+        logit="Logloss CrossEntropy",
+    )
 
     def is_estimator(self, model: Any) -> bool:
         """The class that `catboost.train` returns is none, since it predicts raw scores."""
         return is_instance(model, "catboost.CatBoostClassifier", "catboost.CatBoostRegressor")
 
     def check_fitted(self, model: Any) -> None:
-        """Refuse a model that was fitted with a `baseline`, where its loss shows that."""
+        """Refuse the native class unless it is fitted."""
         if not model.is_fitted():
             raise InputError(
                 "`learner` is not fitted. Use CatBoostRegressor or CatBoostClassifier."
             )
-        expected = _loss(model) in _FROM_AVERAGE and "boost_from_average" not in model.get_params()
-        used = model.get_all_params().get("boost_from_average", True)
+
+    def had_offset(self, model: Any) -> bool | None:
+        """Some losses show a `baseline`, since they start from the average without one."""
+        if _loss(model) not in _FROM_AVERAGE or "boost_from_average" in model.get_params():
+            return None
+        if model.get_all_params().get("boost_from_average", True):
+            return False
         # A model that continues another does not use it either, but has that one's bias.
-        if expected and not used and not np.any(model.get_scale_and_bias()[1]):
-            call = 'lambda X: model.predict(X[inputs]) + X["offset"]'
-            raise offset_error("an offset (`baseline`)", call)
+        return None if np.any(model.get_scale_and_bias()[1]) else True
+
+    def link(self, model: Any) -> str | None:
+        """That of its loss."""
+        if model.is_fitted():
+            return self.links.get(_loss(model))
+        values = model.get_params()
+        usual = "Logloss" if is_instance(model, "catboost.CatBoostClassifier") else "RMSE"
+        loss = values.get("objective") or values.get("loss_function") or usual
+        return self.links.get(str(loss).partition(":")[0])
+
+    def raw_with_offset(self, model: Any, X: Any, offset: Array) -> Any:
+        """Add it to what the trees give."""
+        return model.predict(X, prediction_type="RawFormulaVal") + offset
 
     def predictor(self, model: Any, task: Task) -> Predictor:
         """Ask for what its classifier or its regressor would give."""
@@ -118,14 +139,17 @@ class CatBoost(Booster):
         values = model.get_params()
         return any(values.get(name) for name in _EARLY_STOPPING)
 
-    def fit_with_validation(self, model: Any, training: Rows, validation: Rows) -> None:
-        """Fit with an `eval_set`, which has to be a `Pool` to have weights."""
+    def fit(self, model: Any, training: Rows, validation: Rows | None) -> None:
+        """Fit with a `baseline` or an `eval_set`, which has to be a `Pool` to have weights."""
         from catboost import Pool
 
         values = model.get_params()
         kinds = {f"{k}_features": values.get(f"{k}_features") for k in ("cat", "text", "embedding")}
-        held_out = Pool(validation.X, validation.y, weight=validation.weights, **kinds)
-        model.fit(training.X, training.y, sample_weight=training.weights, eval_set=held_out)
+        train, held_out = (
+            rows and Pool(rows.X, rows.y, weight=rows.weights, baseline=rows.offset, **kinds)
+            for rows in (training, validation)
+        )
+        model.fit(train, eval_set=held_out)
 
 
 def _loss(model: Any) -> str:

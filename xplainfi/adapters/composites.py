@@ -131,11 +131,16 @@ def can(estimator: Any, method: str) -> bool:
 
 def task_type_of(estimator: Any) -> TaskType | None:
     """Return the kind of task that an estimator says it learns, if it says so."""
+    last = steps(estimator, subclasses=True)[-1]
+    if (known := library_of(last).task_type(last)) is not None:
+        return known
     declared = getattr(estimator, "_estimator_type", None)
     if hasattr(estimator, "__sklearn_tags__"):
         declared = get_tags(estimator).estimator_type or declared
     if declared == "regressor":
         return "regr"
+    if declared in ("outlier_detector", "density_estimator", "DensityEstimator"):
+        return "unsupervised"
     classifies = hasattr(estimator, "predict_proba") or hasattr(estimator, "classes_")
     return "classif" if declared == "classifier" or classifies else None
 

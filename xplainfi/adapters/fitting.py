@@ -8,6 +8,7 @@ import pandas as pd
 from attrs import evolve
 from sklearn.utils import _safe_indexing
 
+from xplainfi.adapters.calls import conventions_for
 from xplainfi.adapters.composites import (
     PIPELINE,
     StandIn,
@@ -68,9 +69,10 @@ def fit_estimator(estimator: Any, data: TrainingSet, columns: list[Name]) -> Mod
         dtypes=dtypes,
         row_wise=row_wise,
         takes_index=takes_index,
+        **conventions_for(task),
     )
     numbered = any(library_of(part).numbers_classes for part in everything)
-    y = data.codes if numbered else data.y
+    y: Any = (data.codes if numbered else data.y) if task.target_names else None
     params = settings(estimator, deep=True)
     _seed(estimator, params, everything, data.seed)
     _fix_inner_splits(estimator, params, data)
@@ -79,7 +81,7 @@ def fit_estimator(estimator: Any, data: TrainingSet, columns: list[Name]) -> Mod
         model = evolve(model, constants=constants_for(frame, left_out))
         keep_positions(observed, model, frame, y)
     try:
-        _fit(estimator, everything, Rows(model.prepare(frame), y, data.weights), data)
+        _fit(estimator, everything, Rows(model.prepare(frame), y, data.weights, data.offset), data)
     except ValueError as error:
         if not left_out or isinstance(error, InputError):
             raise
@@ -108,16 +110,27 @@ def _labels(classifier: Any, y: Array, data: TrainingSet) -> pd.Index:
 
 
 def _fit(estimator: Any, everything: list[Any], rows: Rows, data: TrainingSet) -> None:
-    """Fit an estimator; the boosters in it that stop early get validation rows."""
+    """Fit an estimator; its library fits each part that needs more than features and targets."""
     weights = {} if rows.weights is None else {str(weight_argument(estimator)): rows.weights}
-    if not (stopping := [part for part in everything if library_of(part).stops_early(part)]):
+    with_offset = None if rows.offset is None else steps(estimator, subclasses=True)[-1]
+    special = [
+        part
+        for part in everything
+        if part is with_offset
+        or (own := library_of(part)).stops_early(part)
+        or own.fits_itself(part)
+    ]
+    if not special:
         estimator.fit(rows.X, rows.y, **weights)
         return
-    fit_stopping = partial(_fit_stopping, data.units, data.labels is not None, data.seed)
-    if stopping[0] is estimator:
-        fit_stopping(estimator, rows.X, rows.y, rows.weights)
+    fit_part = partial(_fit_part, data.units, data.labels is not None, data.seed)
+    if special[0] is estimator:
+        fit_part(rows.offset, estimator, rows.X, rows.y, rows.weights)
         return
-    stand_ins = [StandIn(part, fit_stopping) for part in stopping]
+    stand_ins = [
+        StandIn(part, partial(fit_part, rows.offset if part is with_offset else None))
+        for part in special
+    ]
     for stand_in in stand_ins:
         replace_part(estimator, stand_in.part, stand_in)
     estimator.fit(rows.X, rows.y, **weights)
@@ -125,18 +138,32 @@ def _fit(estimator: Any, everything: list[Any], rows: Rows, data: TrainingSet) -
         replace_part(estimator, stand_in, stand_in.part)
 
 
-def _fit_stopping(
-    units: Array, classifies: bool, seed: int, booster: Any, X: Any, y: Any, weights: Array | None
+def _fit_part(
+    units: Array,
+    classifies: bool,
+    seed: int,
+    offset: Array | None,
+    part: Any,
+    X: Any,
+    y: Any,
+    weights: Array | None,
 ) -> None:
-    """Fit a booster, with some of the rows that reach it set aside for validation."""
-    y = np.asarray(y)
+    """Fit one estimator. If it stops early, some rows that reach it are set aside for that."""
+    y, library = np.asarray(y), library_of(part)
+    if not library.stops_early(part):
+        library.fit(part, Rows(X, y, weights, offset), None)
+        return
     # Inside a search or behind a resampler it gets other rows, whose units are unknown.
     units = units if len(units) == len(y) else np.arange(len(y))
     training, validation = (
-        Rows(_safe_indexing(X, rows), y[rows], None if weights is None else weights[rows])
+        Rows(
+            _safe_indexing(X, rows),
+            y[rows],
+            *(a if a is None else a[rows] for a in (weights, offset)),
+        )
         for rows in set_aside(VALIDATION_SHARE, units, y if classifies else None, seed)
     )
-    library_of(booster).fit_with_validation(booster, training, validation)
+    library.fit(part, training, validation)
 
 
 def _seed(estimator: Any, params: dict[str, Any], everything: list[Any], seed: int) -> None:

@@ -1,20 +1,23 @@
 """Plain functions, and every other model that can only predict, as learners."""
 
-from inspect import ismethod
+from collections.abc import Callable
+from functools import partial
+from inspect import ismethod, signature
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from attrs import evolve
 
-from xplainfi.adapters.composites import receivers, steps
-from xplainfi.adapters.library import Columns, Predictor, library_of
+from xplainfi.adapters.composites import receivers, steps, task_type_of
+from xplainfi.adapters.curves import are_curves, read_curves, risk_of
+from xplainfi.adapters.library import Columns, Predictor, check_offset, library_of
 from xplainfi.adapters.matching import match_columns, other_classes_error, same_classes
 from xplainfi.base.columns import sort_labels
 from xplainfi.base.errors import InputError, listing
 from xplainfi.base.frames import Container
 from xplainfi.base.params import ParamSet
-from xplainfi.base.types import Array
+from xplainfi.base.types import Array, Name
 from xplainfi.core.learner import Learner
 from xplainfi.core.model import Model, prediction_failure
 from xplainfi.core.task import Task
@@ -33,27 +36,32 @@ class PredictionFunction:
     ----------
     source : object
         What the user passed.
+    targets : list of column labels
+        The task's, by which the columns of a frame of predictions are matched.
     classes_ : ndarray or None
         For classification, the task's labels in the order of the columns of probabilities.
     """
 
-    def __init__(self, source: Any, predictor: Predictor) -> None:
-        self.source, self.predictor = source, predictor
+    def __init__(self, source: Any, predictor: Predictor, targets: list[Name]) -> None:
+        self.source, self.predictor, self.targets = source, predictor, targets
         self.classes_: Array | None = None
         self.gives_prob = False
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, **offset: Array) -> Any:
         """Return numbers or labels."""
         if self.classes_ is not None and self.gives_prob:
-            return self.classes_[self.predict_proba(X).argmax(axis=1)]
-        output = self.predictor.function(X)
+            return self.classes_[self.predict_proba(X, **offset).argmax(axis=1)]
+        output = self.predictor.function(X, **offset)
         if self.classes_ is not None and self.predictor.gives_classes:
             return self.classes_[np.asarray(output, dtype=np.intp)]
-        return output
+        return output[self.targets] if _has_labels(output, self.targets) else output
 
-    def predict_proba(self, X: Any) -> Array:
-        """Return a column of probabilities per class."""
-        output = self.predictor.function(X)
+    def survival_at(self, X: Any, times: Array) -> Any:
+        """Return survival curves."""
+        return self.predictor.curves and self.predictor.curves(X, times)
+
+    def _probabilities(self, X: Any, **offset: Array) -> Array:
+        output = self.predictor.function(X, **offset)
         if self.predictor.labels is None and _has_labels(output, self.classes_):
             position = {label: j for j, label in enumerate(output.columns)}
             output = output.iloc[:, [position[label] for label in np.asarray(self.classes_)]]
@@ -62,16 +70,32 @@ class PredictionFunction:
             raise ValueError("its output is neither class labels nor probabilities from 0 to 1")
         return np.hstack([1 - prob, prob]) if prob.shape[1] == 1 else prob
 
+    @property
+    def predict_proba(self) -> Callable[..., Array]:
+        """Returns a column of probabilities per class. Only a classifier has it."""
+        if self.classes_ is None:
+            raise AttributeError("predict_proba")
+        return self._probabilities
+
 
 class FunctionLearner(Learner):
     """Wraps a model that cannot be trained here; made by `as_learner`."""
 
     def __init__(self, source: Any) -> None:
         name = getattr(source, "__name__", type(source).__name__).strip("<>")
-        super().__init__(name, None, ParamSet(), ["response", "prob"], [])
-        self.frozen_because = "it is a function or a fitted model without settings"
         self._library = library_of(source)
         self._native = not self._library.is_estimator(source)
+        owner = source.__self__ if ismethod(source) and name == "predict" else source
+        survival = (self._library.task_type if self._native else task_type_of)(owner) == "surv"
+        offset = self._library.takes_offset(source) if self._native else _has_offset(source)
+        super().__init__(
+            name,
+            "surv" if survival else None,
+            ParamSet(),
+            ["response", "prob", "distr"],
+            ["offset"] * offset,
+        )
+        self.frozen_because = "it is a function or a fitted model without settings"
         self._source = self._library.snapshot(source) if self._native else source
         self._prob_by_default = True
 
@@ -90,17 +114,26 @@ class FunctionLearner(Learner):
         self._check_task_type(task)
         source = self._source
         if self._native:
+            check_offset(source, task)
+        self.check_offset(task)
+        if self._native:
             predictor, readers = self._library.predictor(source, task), [source]
+            if task.offset_name is not None and self._library.link(source) is not None:
+                predictor = evolve(predictor, function=partial(self._library.with_offset, source))
         else:
             predictor, readers = _plain_predictor(source)
-        function = PredictionFunction(source, predictor)
+        function = PredictionFunction(source, predictor, task.target_names)
         model = match_columns(function, predictor.columns, readers, task)
         row_wise = self._native and self._library.is_row_wise(source)
         takes_index = not row_wise and type(model.container) is Container
-        model = evolve(model, row_wise=row_wise, takes_index=takes_index)
+        model = evolve(model, row_wise=row_wise, takes_index=takes_index, offset=task.offset_name)
         if isinstance(model, ClassificationModel):
             model = self._with_classes(model, task)
-        self.predict_types = ["response", "prob"] if function.gives_prob else ["response"]
+        if task.task_type == "surv" and not self._native:
+            function.predictor = _for_survival(predictor, _sample(model, task))
+        self.predict_types = ["response", *["prob"] * function.gives_prob]
+        if function.predictor.curves is not None:
+            self.predict_types.append("distr")
         if self._prob_by_default:
             self.predict_type = self.predict_types[-1]
         return task.apply(model)
@@ -111,7 +144,7 @@ class FunctionLearner(Learner):
         truth, own = task.ground_truth(rows), function.predictor.labels
         classes, least_z = pd.Index(task.classes), None
         if own is None:
-            sample = _sample(model, task, rows)
+            sample = _sample(model, task)
             function.gives_prob = _are_probabilities(np.asarray(sample), len(rows), classes)
             labels = list(sort_labels(classes))
             if function.gives_prob and not _has_labels(sample, classes):
@@ -125,7 +158,11 @@ class FunctionLearner(Learner):
                 labels = [labels[int(code)] for code in own]
         function.classes_ = pd.Index(labels).to_numpy()
         return evolve(
-            model, labels=pd.Index(labels), least_z=least_z, completion_is_exact=function.gives_prob
+            model,
+            labels=pd.Index(labels),
+            least_z=least_z,
+            completion_is_exact=function.gives_prob,
+            offset_sign=task.offset_sign(labels) if self._native else 1.0,
         )
 
     def _by_convention(self, one_column: bool, truth: Truth) -> tuple[list[Any], float]:
@@ -160,10 +197,36 @@ def _plain_predictor(source: Any) -> tuple[Predictor, list[Any]]:
     return Predictor(function, columns if columns.names else Columns(), labels), receivers(owner)
 
 
-def _sample(model: Model, task: Task, rows: Array) -> Any:
-    frame = task.table(rows, model.features).frame.set_axis(task.backend.index[rows])
+def _has_offset(source: Any) -> bool:
+    """Say whether a function has a parameter `offset`."""
     try:
-        return model.estimator.predictor.function(model.prepare(frame))
+        return "offset" in signature(getattr(source, "predict", source)).parameters
+    except (TypeError, ValueError):  # Built-in functions have no signature.
+        return False
+
+
+def _for_survival(predictor: Predictor, sample: Any) -> Predictor:
+    """Return how a function gives risks and curves, by what it has returned for some rows."""
+    if not are_curves(sample):
+        return predictor
+    function = predictor.function
+    return evolve(predictor, function=partial(_risk, function), curves=partial(_curves, function))
+
+
+def _risk(function: Callable[..., Any], X: Any) -> Array:
+    return risk_of(read_curves(function(X), X))
+
+
+def _curves(function: Callable[..., Any], X: Any, times: Array) -> Array:
+    return read_curves(function(X), X).at(times)
+
+
+def _sample(model: Model, task: Task) -> Any:
+    rows = task.row_ids[:_SAMPLE_ROWS]
+    frame = task.table(rows, model.inputs).frame.set_axis(task.backend.index[rows])
+    offset = {} if model.offset is None else {"offset": model.offsets(frame)}
+    try:
+        return model.estimator.predictor.function(model.prepare(frame), **offset)
     except Exception as error:
         raise prediction_failure(error) from error
 

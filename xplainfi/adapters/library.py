@@ -3,18 +3,20 @@
 import sys
 from collections.abc import Callable
 from copy import deepcopy
+from inspect import signature
 from typing import Any, ClassVar
 
 from attrs import frozen
 from packaging.version import Version
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from xplainfi.adapters.curves import read_curves
 from xplainfi.base.classes import is_instance
 from xplainfi.base.errors import InputError
 from xplainfi.base.frames import Container
-from xplainfi.base.types import Array, Name
+from xplainfi.base.types import Array, Name, TaskType
 from xplainfi.core.task import Task
 
 
@@ -33,7 +35,7 @@ class Predictor:
     Attributes
     ----------
     function : callable
-        Takes a table of the features.
+        Takes a table of the features, and `offset` if the task has one.
     columns : Columns
         The features.
     labels : list or None
@@ -41,21 +43,25 @@ class Predictor:
         single column is for the second of two. None if the model does not say.
     gives_classes : bool
         Whether it returns positions in `labels` instead of probabilities.
+    curves : callable or None
+        For survival, takes the table and some times; `function` then gives the risks.
     """
 
-    function: Callable[[Any], Any]
+    function: Callable[..., Any]
     columns: Columns = Columns()
     labels: list[Any] | None = None
     gives_classes: bool = False
+    curves: Callable[[Any, Array], Array] | None = None
 
 
 @frozen(eq=False)
 class Rows:
-    """Features, targets and perhaps weights, in the form in which a model's `fit` takes them."""
+    """Features, targets and perhaps weights and offsets, as a model's `fit` takes them."""
 
     X: Any
     y: Array
     weights: Array | None
+    offset: Array | None = None
 
 
 class Library:
@@ -88,8 +94,54 @@ class Library:
                 "as a function: lambda X: model.predict(X)."
             )
 
+    def as_estimator(self, model: Any) -> Any:
+        """Return a model, or an estimator that stands for it."""
+        return model
+
+    def name(self, model: Any) -> str:
+        """Return the id of a model's learner."""
+        return type(model).__name__
+
+    def task_type(self, model: Any) -> TaskType | None:
+        """Return the kind of task that a model is for, if scikit-learn's tags cannot say it."""
+        return "surv" if self.gives_curves(model) else None
+
     def check_fitted(self, model: Any) -> None:
-        """Raise an error if a fitted model cannot predict from a row's features alone."""
+        """Raise an error if a fitted model cannot predict from a row's features and offset."""
+
+    def had_offset(self, model: Any) -> bool | None:
+        """Say whether a model was fitted with an offset; None if it does not show that."""
+        return None
+
+    def takes_offset(self, model: Any) -> bool:
+        """Say whether a model can be fitted, and can predict, with an offset."""
+        return (
+            has_fit_parameter(model, "offset") and "offset" in signature(model.predict).parameters
+        )
+
+    def link(self, model: Any) -> str | None:
+        """Return "identity", "exp" or "logit" if that turns its raw output into its mean."""
+        return None
+
+    def with_offset(self, model: Any, X: Any, offset: Array) -> Any:
+        """Return the predicted means or, of two classes, the probabilities of the second."""
+        if hasattr(model, "predict_proba"):
+            return model.predict_proba(X, offset=offset)[:, 1]
+        return model.predict(X, offset=offset)
+
+    def risk(self, model: Any, X: Any) -> Any:
+        """Return a survival model's risks, which are larger for earlier events."""
+        return model.predict(X)
+
+    def gives_curves(self, model: Any) -> bool:
+        """Say whether a model predicts survival curves, or will once it is fitted."""
+        return hasattr(model, "survival_at") or hasattr(model, "predict_survival_function")
+
+    def curves(self, model: Any, X: Any, times: Array) -> Array:
+        """Return the chances of survival, by row and time."""
+        if hasattr(model, "survival_at"):
+            return model.survival_at(X, times)  # type: ignore[no-any-return]
+        return read_curves(model.predict_survival_function(X), X).at(times)
 
     def is_estimator(self, model: Any) -> bool:
         """Say whether a model has scikit-learn's interface. Any other needs a `predictor`."""
@@ -160,9 +212,14 @@ class Library:
         """Say whether an estimator's `fit` needs validation rows."""
         return False
 
-    def fit_with_validation(self, model: Any, training: Rows, validation: Rows) -> None:
-        """Fit an estimator that `stops_early`."""
-        raise NotImplementedError
+    def fits_itself(self, model: Any) -> bool:
+        """Say whether an estimator's own `fit` does not take the target as a task has it."""
+        return False
+
+    def fit(self, model: Any, training: Rows, validation: Rows | None) -> None:
+        """Fit an estimator that `stops_early` or `fits_itself`, or that gets an offset."""
+        weights = {} if training.weights is None else {"sample_weight": training.weights}
+        model.fit(training.X, training.y, offset=training.offset, **weights)
 
 
 #: Each adapter adds its library.
@@ -175,10 +232,17 @@ def library_of(model: Any) -> Library:
     return next((library for library in LIBRARIES if library.owns(model)), _CONVENTIONS)
 
 
-def offset_error(what: str, call: str) -> InputError:
-    """Return the error for a model whose predictions would silently lack their offset."""
-    return InputError(
-        f"`learner` was fitted with {what}, which a task cannot pass to it. Keep the column that "
-        f"holds it as a feature, pass a function such as `{call}`, and list the other columns in "
-        "`features`."
-    )
+def check_offset(model: Any, task: Task) -> None:
+    """Raise an error if a fitted model is known to differ from a task in having an offset."""
+    had = library_of(model).had_offset(model)
+    if had and task.offset_name is None:
+        raise InputError(
+            "`learner` was fitted with an offset or an exposure, but the task has none. Add it as "
+            "a column on the scale of the link, which for an exposure is its logarithm, and call "
+            'task.set_col_roles(column, roles="offset").'
+        )
+    if had is False and task.offset_name is not None:
+        raise InputError(
+            f"`learner` was fitted without an offset, but the task has {task.offset_name!r}. Pass "
+            "it unfitted, or take that role from the column."
+        )

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from xplainfi.adapters.boosters import Booster
-from xplainfi.adapters.library import LIBRARIES, Columns, Predictor, Rows, offset_error
+from xplainfi.adapters.boosters import Booster, by_objective
+from xplainfi.adapters.library import LIBRARIES, Columns, Predictor, Rows
 from xplainfi.base.classes import is_instance
+from xplainfi.base.types import Array
 from xplainfi.core.task import Task
 
 # Each setting has these aliases, by LightGBM's list of parameters.
@@ -37,16 +38,31 @@ class LightGBM(Booster):
         *("interaction_constraints", "max_bin_by_feature"),
     )
     threads = ("n_jobs", "nthreads", "nthread", "num_thread", "num_threads")
+    links = by_objective(
+        identity="regression regression_l2 l2 mse regression_l1 l1 mae huber fair quantile mape",
+        exp="poisson gamma tweedie",
+        logit="binary cross_entropy xentropy",
+    )
 
     def is_estimator(self, model: Any) -> bool:
         """The native booster is none."""
         return not is_instance(model, "lightgbm.Booster")
 
-    def check_fitted(self, model: Any) -> None:
-        """Refuse a model that was fitted with an `init_score`."""
-        if _had_init_score(getattr(model, "booster_", model)):
-            call = 'lambda X: link(model.predict(X[inputs], raw_score=True) + X["offset"])'
-            raise offset_error("an offset (`init_score`)", call)
+    def had_offset(self, model: Any) -> bool | None:
+        """Its text shows an `init_score` under most settings."""
+        return _had_init_score(getattr(model, "booster_", model))
+
+    def link(self, model: Any) -> str | None:
+        """That of its objective, unless a setting changes it."""
+        values = model.get_params() if self.is_estimator(model) else model.params
+        usual = "binary" if is_instance(model, "lightgbm.LGBMClassifier") else "regression"
+        changed = float(values.get("sigmoid", 1)) != 1 or values.get("reg_sqrt") in (True, 1)
+        averages = "rf" in (values.get("boosting_type"), values.get("boosting"))
+        return None if changed or averages else self.links.get(values.get("objective") or usual)
+
+    def raw_with_offset(self, model: Any, X: Any, offset: Array) -> Any:
+        """Its `predict` takes none."""
+        return model.predict(X, raw_score=True) + offset
 
     def predictor(self, model: Any, task: Task) -> Predictor:
         """It gives the probability of class 1, or a column for each of the classes 0, 1, ..."""
@@ -81,19 +97,17 @@ class LightGBM(Booster):
         values = model.get_params()
         return any((values.get(name) or 0) > 0 for name in _EARLY_STOPPING)
 
-    def fit_with_validation(self, model: Any, training: Rows, validation: Rows) -> None:
-        """Fit with `eval_X`."""
-        model.fit(
-            training.X,
-            training.y,
-            sample_weight=training.weights,
-            eval_X=validation.X,
-            eval_y=validation.y,
-            eval_sample_weight=[validation.weights],
-        )
+    def fit(self, model: Any, training: Rows, validation: Rows | None) -> None:
+        """Fit with an `init_score` or with `eval_X`."""
+        extra: dict[str, Any] = {"sample_weight": training.weights, "init_score": training.offset}
+        if validation is not None:
+            extra |= {"eval_X": validation.X, "eval_y": validation.y}
+            extra["eval_sample_weight"] = [validation.weights]
+            extra["eval_init_score"] = [validation.offset]
+        model.fit(training.X, training.y, **extra)
 
 
-def _had_init_score(booster: Any) -> bool:
+def _had_init_score(booster: Any) -> bool | None:
     """Tell an `init_score` from the model's text, which does not record it as such.
 
     Without one, LightGBM starts from the target's mean on the link scale. It adds that to the
@@ -103,15 +117,18 @@ def _had_init_score(booster: Any) -> bool:
     lines = booster.model_to_string(num_iteration=1).splitlines()
     first_tree = dict(line.split("=", 1) for line in reversed(lines) if "=" in line)
     params = dict(line[1:-1].split(": ", 1) for line in lines if line[:1] == "[" and ": " in line)
-    if params.get("boost_from_average") != "1" or first_tree.get("shrinkage", "1") == "1":
-        return False
+    if params.get("boost_from_average") != "1" or "shrinkage" not in first_tree:
+        return None
+    if first_tree["shrinkage"] == "1":
+        return None if params["learning_rate"] == "1" or first_tree["num_leaves"] == "1" else False
     if params["objective"] in ("poisson", "gamma", "tweedie"):
         return True
     all_rows_alike = params["scale_pos_weight"] == "1" and params["bagging_freq"] == "0"
     if params["objective"] not in ("regression", "binary") or not all_rows_alike:
-        return False
+        return None
     root, *others = map(abs, map(float, first_tree["internal_value"].split() or ["0"]))
-    return params["data_sample_strategy"] == "bagging" and root > 1e-4 * max(others, default=1.0)
+    shifted = root > 1e-4 * max(others, default=1.0)
+    return True if shifted and params["data_sample_strategy"] == "bagging" else None
 
 
 LIBRARIES.append(LightGBM())

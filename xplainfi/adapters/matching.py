@@ -10,7 +10,7 @@ from xplainfi.adapters.boosters import numbers_and_categories
 from xplainfi.adapters.library import Columns, library_of
 from xplainfi.base.classes import is_instance
 from xplainfi.base.errors import InputError, listing, unknown
-from xplainfi.base.frames import ArrayContainer, Container
+from xplainfi.base.frames import ArrayContainer, Container, SequenceContainer
 from xplainfi.base.types import Name
 from xplainfi.core.model import Model
 from xplainfi.core.task import Task
@@ -48,6 +48,8 @@ def match_columns(estimator: Any, columns: Columns, receivers: list[Any], task: 
     """Return a fitted estimator as a model of those of a task's features that it takes."""
     from_array = isinstance(task.container, ArrayContainer)
     features = task.feature_names
+    if isinstance(task.container, SequenceContainer):
+        columns = Columns()  # What an estimator has counted are the steps.
     if columns.names is not None and not from_array:
         features = _match_names(columns.names, task)
     elif columns.count not in (None, len(features)):

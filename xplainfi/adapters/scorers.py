@@ -35,6 +35,17 @@ _BUILT_IN = {
     "root_mean_squared_error": ("regr.rmse", {"response"}),
     "roc_auc_score": ("classif.auc", {"prob", "decision"}),
 }
+#: The measure whose differences are those of a metric.
+_SAME_AS = {name: key for name, (key, _) in _BUILT_IN.items()} | {
+    "mean_squared_error": "regr.mse",
+    "mean_absolute_error": "regr.mae",
+    "mean_poisson_deviance": "regr.poisson",
+    "mean_gamma_deviance": "regr.gamma",
+    "log_loss": "classif.logloss",
+    "brier_score_loss": "classif.bbrier",
+    "balanced_accuracy_score": "classif.bacc",
+    **dict.fromkeys(["accuracy_score", "zero_one_loss"], "classif.ce"),
+}
 #: With one label per row, their micro average is the accuracy.
 _MICRO_IS_ACCURACY = ("f1_score", "precision_score", "recall_score")
 
@@ -111,23 +122,24 @@ class Metric:
 
     def __call__(self, truth: Truth, predicted: Array) -> Array:
         """Call the function once per repeat, with what a scorer would give it."""
-        y, keywords = truth.labelled(truth.values), dict(self.keywords)
+        y, keywords = truth.observed, dict(self.keywords)
         if truth.weights is not None and not self.row_wise:
             keywords["sample_weight"] = truth.weights
         columns: Any = sorted_positions(truth)
-        if predicted.ndim == 3 and self.stock_name and self.takes("labels"):
+        by_class = predicted.ndim == 3 and truth.n_classes
+        if by_class and self.stock_name and self.takes("labels"):
             keywords["labels"] = truth.labelled(columns)  # Some may be missing from these rows.
         if truth.n_classes == 2:
             positive = self.positive_label(truth)
             columns = truth.labelled(np.arange(2)).tolist().index(positive)
             if self._is_about_one_class():
                 keywords["pos_label"] = positive
-        predicted = predicted[..., columns] if predicted.ndim == 3 else truth.labelled(predicted)
+        predicted = predicted[..., columns] if by_class else truth.labelled(predicted)
         try:
             values = np.array([self.function(y, each, **keywords) for each in predicted], float)
         except Exception as error:
             raise InputError(f"The metric {self.name!r} failed: {describe(error)}") from error
-        if values.shape[1:] != (y.shape if self.row_wise else ()):
+        if values.shape[1:] != ((len(y),) if self.row_wise else ()):
             raise InputError(
                 f"The metric returned shape {values.shape[1:]}. It must return one number or, with "
                 "as_measure(function, row_wise=True), one per row."
@@ -196,10 +208,22 @@ class MetricMeasure(Measure):
         if metric.stock_name and not _is_for_numbers(metric):
             task_type = "classif"
         declaration = {"task_type": task_type, **_declaration(metric, inputs)}
+        if metric in (declaration.get("loss"), declaration.get("score")):
+            declaration["properties"] = ["multioutput"]
         if metric.takes("sample_weight"):
             declaration["properties"] = [*declaration.get("properties", ()), "weights"]
         usual = next((kind for kind in inputs if kind != "decision"), inputs[0])
         super().__init__(id, minimize=minimize, predict_type=usual, **declaration)
+
+    def _parameters(self) -> Mapping[str, Any]:
+        return self.metric.keywords
+
+    @property
+    def same_as(self) -> str:
+        """The key of the built-in measure, if it is one of scikit-learn's with that formula."""
+        return _SAME_AS.get(
+            "" if self.metric.keywords else str(self.metric.stock_name), super().same_as
+        )
 
     def choose_input(self, available: Collection[str]) -> None:
         """Take the first of `inputs` that there is, as a scorer does."""
@@ -218,7 +242,9 @@ class MetricMeasure(Measure):
             loss=partial(_row_by_row, self.metric),
             minimize=self.minimize,
             predict_type=self.predict_type,
+            properties=["multioutput"],
         )
+        mean.part = self.part
         return mean.configure(use_weights=self.use_weights)
 
     def check(self, truth: Truth) -> None:
@@ -226,10 +252,10 @@ class MetricMeasure(Measure):
         super().check(truth)
         if truth.n_classes == 2:
             self.metric.positive_label(truth)
-        if _is_for_numbers(self.metric) and truth.labelled(truth.values).dtype.kind not in "fiub":
+        if _is_for_numbers(self.metric) and truth.observed.dtype.kind not in "fiub":
             raise InputError(
-                f"`measure` {self.id!r} is for numbers, but the classes are none. Use a measure "
-                "such as 'classif.ce', or make the task with as_task_regr."
+                f"`measure` {self.id!r} is for numbers, but the targets are none. Use a measure "
+                f"such as {truth.default_measure(())!r}, or make the task with as_task_regr."
             )
 
 

@@ -1,7 +1,8 @@
 """Reading scikit-learn's tree models into node arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,18 @@ from xplainfi.kernels.nodes import (
 _NODES_AT_ONCE = 2**14
 
 
-def _read_trees(
-    estimators: Sequence[Any], scale: float, base: Array, outputs: Array | None = None
+def read_trees(
+    estimators: Sequence[Any],
+    base: Array,
+    values: Callable[[Any], Array] = attrgetter("value"),
+    outputs: Array | None = None,
 ) -> Trees:
-    states = [estimator.tree_.__getstate__() for estimator in estimators]
+    """Read the `tree_` of some estimators; `values` gives what each of a tree's nodes adds."""
+    states = [each.tree_.__getstate__() | {"values": values(each.tree_)} for each in estimators]
     roots = np.cumsum([0, *(len(state["nodes"]) for state in states[:-1])])
     firsts = np.unique(roots // _NODES_AT_ONCE, return_index=True)[1]
     groups = [
-        _read_group(states[first:end], scale, base, roots[first])
+        _read_group(states[first:end], base, roots[first])
         for first, end in pairwise([*firsts, len(states)])
     ]
     return groups[0]._replace(
@@ -39,7 +44,7 @@ def _read_trees(
     )
 
 
-def _read_group(states: Sequence[Any], scale: float, base: Array, first_node: int) -> Trees:
+def _read_group(states: Sequence[Any], base: Array, first_node: int) -> Trees:
     nodes = join_records([state["nodes"] for state in states])
     fields = {
         "feature": nodes["feature"].astype(np.int32),
@@ -49,7 +54,7 @@ def _read_group(states: Sequence[Any], scale: float, base: Array, first_node: in
         "missing_left": nodes["missing_go_to_left"],
     }
     sizes = [len(state["nodes"]) for state in states]
-    values = np.concatenate([state["values"] for state in states]) * scale
+    values = np.concatenate([state["values"] for state in states])
     return build_trees(sizes, fields, values, base, first_node=first_node)
 
 
@@ -57,7 +62,7 @@ def read_forest(model: Any) -> Ensemble:
     """Read a single tree, or a forest that averages its `estimators_`."""
     estimators = getattr(model, "estimators_", [model])
     classes = getattr(model, "classes_", None)
-    trees = _read_trees(estimators, 1.0, np.zeros(1 if classes is None else len(classes)))
+    trees = read_trees(estimators, np.zeros(model.n_outputs_ if classes is None else len(classes)))
     link = "identity" if classes is None else "shares"
     return Ensemble(trees, link, divisor=len(estimators))
 
@@ -69,7 +74,9 @@ def read_gradient_boosting(model: Any) -> Ensemble:
     rounds, width = model.estimators_.shape
     base = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))
     outputs = np.tile(np.arange(width), rounds)
-    trees = _read_trees(model.estimators_.ravel(), model.learning_rate, base, outputs)
+    trees = read_trees(
+        model.estimators_.ravel(), base, lambda tree: tree.value * model.learning_rate, outputs
+    )
     link = "logit" if hasattr(model, "classes_") else "identity"
     return Ensemble(trees, link, divisor=0.5 if model.loss == "exponential" else 1.0)
 

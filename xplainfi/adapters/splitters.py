@@ -37,18 +37,22 @@ class _Splitting:
     def __init__(self, splitter: Any, task: Task, rows: Array, by_strata: bool) -> None:
         self._splitter, roles = splitter, task.col_roles
         strata = roles["stratum"] if by_strata else []
-        y = task.role_codes("stratum", rows) if len(strata) > 1 else None
+        y: Any = task.role_codes("stratum", rows) if len(strata) > 1 else None
         if package_of(splitter) == "sklearn":
             # They read only the order of the labels, and nothing of X.
             if y is None and (strata or task.n_classes):
                 y = _sorted_codes(task, (strata or task.target_names)[0], rows)
-            self._X = self._y = task.ground_truth(rows).values if y is None else y
+            truth = task.ground_truth(rows)
+            if y is None:
+                y = truth.values if truth.values.ndim == 1 else truth.strata
+            self._X = self._y = y
             groups = roles["group"] if needs_groups(splitter) else []
             self._groups = _sorted_codes(task, groups[0], rows) if groups else None
         else:
             frame = task.backend.frame.take(rows).set_axis(task.backend.index[rows])
             self._X = frame[task.feature_names]
-            self._y = frame[(strata or task.target_names)[0]] if y is None else y
+            names = strata or task.target_names
+            self._y = frame[names[-1]] if y is None and names else y
             self._groups = frame[roles["group"][0]].to_numpy() if roles["group"] else None
         if self._groups is None and needs_groups(splitter):
             self._groups = task.units(rows)

@@ -2,32 +2,43 @@
 
 import re
 from functools import partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from xplainfi.adapters.library import LIBRARIES, Columns, Library, Predictor, offset_error
-from xplainfi.base.classes import is_instance
+from xplainfi.adapters.library import LIBRARIES, Columns, Library, Predictor
+from xplainfi.adapters.statsmodels_glm import StatsmodelsGLM
+from xplainfi.base.classes import class_key, is_instance
 from xplainfi.base.errors import InputError
 from xplainfi.base.frames import ArrayContainer, Container
-from xplainfi.base.types import Array
+from xplainfi.base.survival import proportional_hazards
+from xplainfi.base.types import Array, TaskType
 from xplainfi.core.task import Task
 
 _MODEL = "statsmodels.base.model.Model"
+_COX = "statsmodels.duration.hazard_regression.PHRegResults"
 #: Models whose `predict` takes more than one table of features, or something else, with what.
 _NEEDS_MORE = {
     "statsmodels.tsa.base.tsa_model.TimeSeriesModel": "a range of times",
-    "statsmodels.duration.hazard_regression.PHReg": "survival times",
     "statsmodels.gam.generalized_additive_model.GLMGam": "`exog_smooth`",
 }
 
 
 class Statsmodels(Library):
-    """A result can only predict, since its model object holds its training data."""
+    """A result can only predict. A `GLM` that is not fitted stands for its settings."""
 
     package = "statsmodels"
     classes = ("statsmodels.base.wrapper.ResultsWrapper", "statsmodels.base.model.Results", _MODEL)
+
+    def as_estimator(self, model: Any) -> Any:
+        """Wrap a `GLM`."""
+        return StatsmodelsGLM.like(model) if class_key(model) == "statsmodels.GLM" else model
+
+    def task_type(self, model: Any) -> TaskType | None:
+        """`PHReg` is for survival."""
+        return "surv" if is_instance(model, _COX) else None
 
     def is_estimator(self, model: Any) -> bool:
         """None of its objects is."""
@@ -36,21 +47,33 @@ class Statsmodels(Library):
     def check_fitted(self, model: Any) -> None:
         """Refuse a result whose `predict` would silently do without a part of the model."""
         if is_instance(model, _MODEL):
-            raise InputError("`learner` is a statsmodels model; pass the result of its fit().")
+            raise InputError(
+                "`learner` is a statsmodels model; pass the result of its fit(), or a GLM to refit."
+            )
         design = model.model
         needs = [what for kind, what in _NEEDS_MORE.items() if is_instance(design, kind)]
         inflation = getattr(design, "exog_infl", None)
         if inflation is not None and np.ptp(inflation) > 0:
             needs.append("`exog_infl`")
+        if is_instance(model, _COX) and design.offset is not None:
+            needs.append("an `offset`")
         if needs:
             raise InputError(
                 f"`learner` is a {type(design).__name__}, which predicts from {needs[0]}. Pass a "
                 "function that takes a table of features and returns a prediction per row."
             )
-        for name in ("exposure", "offset"):
-            given = getattr(design, name, None) is not None
-            if given or getattr(design, f"_has_{name}", False):  # This outlives remove_data().
-                raise offset_error(f"an {name}", f'lambda X: fit.predict(X, {name}=X["{name}"])')
+
+    def had_offset(self, model: Any) -> bool:
+        """An exposure is one too. The flags outlive remove_data()."""
+        return any(
+            getattr(model.model, name, None) is not None
+            or getattr(model.model, f"_has_{name}", False)
+            for name in ("exposure", "offset")
+        )
+
+    def takes_offset(self, model: Any) -> bool:
+        """Say whether its `predict` does."""
+        return "offset" in signature(model.model.predict).parameters
 
     def is_row_wise(self, model: Any) -> bool:
         """A formula can hold any code."""
@@ -67,8 +90,12 @@ class Statsmodels(Library):
     def predictor(self, model: Any, task: Task) -> Predictor:
         """Without a formula, add the design's constant column unless the task has it."""
         labels = None if task.classes is None else _labels(model.model, task.classes)
+        predict, curves = model.predict, None
+        if is_instance(model, _COX):
+            predict = partial(_log_hazard, model)
+            curves = partial(_cox_curves, model) if model.model.surv.nstrat == 1 else None
         if _has_formula(model):
-            return Predictor(model.predict, labels=labels)
+            return Predictor(predict, labels=labels, curves=curves)
         data = model.model.data
         if data.orig_exog is None:
             raise InputError(
@@ -86,16 +113,35 @@ class Statsmodels(Library):
                 constant = int(at), float(exog.iat[0, at])
                 del names[at]
         columns = Columns(names if named else None, len(names))
-        return Predictor(partial(_predict, model, constant), columns, labels)
+        return Predictor(partial(_predict, predict, constant), columns, labels, curves=curves)
 
 
 def _has_formula(result: Any) -> bool:
     return getattr(result.model, "formula", None) is not None
 
 
-def _predict(result: Any, constant: tuple[int, float] | None, X: Array) -> Any:
+def _predict(predict: Any, constant: tuple[int, float] | None, X: Array, **offset: Array) -> Any:
     exog = np.asarray(X, dtype=float)
-    return result.predict(exog if constant is None else np.insert(exog, *constant, axis=1))
+    return predict(exog if constant is None else np.insert(exog, *constant, axis=1), **offset)
+
+
+def _log_hazard(result: Any, X: Any) -> Array:
+    exog = X if _has_formula(result) else np.asarray(X, dtype=float)
+    return np.asarray(result.predict(exog=exog, pred_type="lhr").predicted_values)
+
+
+def _cox_curves(result: Any, X: Any, times: Array) -> Array:
+    baseline = result.baseline_cumulative_hazard_function[0](times)
+    return proportional_hazards(baseline, _log_hazard(result, X)).T
+
+
+def cox_coefficients(result: Any, columns: list[str]) -> tuple[Array, float]:
+    """Return the coefficients of some columns in a `PHReg`, and the intercept 0."""
+    if not _has_formula(result):
+        return np.asarray(result.params), 0.0
+    if not set(names := result.model.exog_names) <= set(columns):
+        raise NotImplementedError("its formula has other terms than plain columns")
+    return pd.Series(result.params, names).reindex(columns, fill_value=0.0).to_numpy(), 0.0
 
 
 def _labels(design: Any, classes: pd.Index) -> list[Any]:

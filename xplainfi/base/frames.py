@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 
 from xplainfi.base.casting import differ
 from xplainfi.base.errors import InputError, listing
+from xplainfi.base.sequences import Sequences, as_sequences
 from xplainfi.base.types import Array, Name
 
 
@@ -35,6 +36,23 @@ class ArrayContainer(Container):
             return frame.to_numpy()
         numeric = all(dtype.kind in "fiub" for dtype in frame.dtypes)
         return frame.to_numpy(dtype=float if numeric else object, na_value=np.nan)
+
+
+class SequenceContainer(ArrayContainer):
+    """An array of rows, steps and channels; `columns` has the names by step and channel."""
+
+    def __init__(self, channels: list[Name], columns: Array) -> None:
+        self.channels, self.columns = channels, columns
+
+    def write(self, frame: pd.DataFrame) -> Any:
+        """Return a frame of whole channels as an array of three dimensions."""
+        kept = self.columns[:, [name in frame.columns for name in self.columns[0]]]
+        if frame.columns.tolist() != kept.ravel().tolist():
+            raise InputError(
+                "A model of sequences needs every step of its channels, and no other feature. "
+                "Select whole channels, and give other columns another role."
+            )
+        return super().write(frame).reshape(len(frame), *kept.shape)
 
 
 @frozen(eq=False)
@@ -140,6 +158,10 @@ def _to_pandas(data: Any, argument: str) -> tuple[pd.DataFrame, Container]:
         return data, Container()
     if isinstance(data, dict):
         return pd.DataFrame(data), Container()
+    if isinstance(data, np.ndarray | list) and np.ndim(data) == 3:
+        data = as_sequences(data)
+    if isinstance(data, Sequences):
+        return data.to_frame(), SequenceContainer(data.channels, data.columns)
     if isinstance(data, np.ndarray | list) and np.ndim(data) == 2:
         return pd.DataFrame(data).infer_objects().add_prefix("x"), ArrayContainer()
     for kind in COLUMNAR:
@@ -152,8 +174,9 @@ def _to_pandas(data: Any, argument: str) -> tuple[pd.DataFrame, Container]:
     if nw.dependencies.is_into_dataframe(data):
         return nw.from_native(data, eager_only=True).to_pandas(), Container()
     raise InputError(
-        f"`{argument}` must be a pandas, polars or Arrow table or a two-dimensional array, got "
-        f"{type(data).__name__}. Collect a lazy frame first, and reshape one feature to (n, 1)."
+        f"`{argument}` must be a pandas, polars or Arrow table or an array of 2 or 3 "
+        f"dimensions, got {type(data).__name__}. Collect a lazy frame first, and reshape one "
+        "feature to (n, 1)."
     )
 
 

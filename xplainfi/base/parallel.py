@@ -1,26 +1,20 @@
-"""Running independent jobs, here or through joblib, with a progress bar."""
+"""Running independent jobs, here or through joblib."""
 
 import pickle
-import sys
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import Any, TypeVar
 
 from joblib import cpu_count, effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
-from threadpoolctl import ThreadpoolController
-from tqdm import tqdm
 
 from xplainfi.base.errors import InputError
 from xplainfi.base.options import option
+from xplainfi.base.threads import at_most
 
 T = TypeVar("T")
-_SECONDS_BEFORE_BAR = 2.0
 
 
 def check_n_jobs(n_jobs: Any) -> int | None:
@@ -48,18 +42,6 @@ def threads_per_worker(n_jobs: int | None) -> int | None:
     return None if workers == 1 else max(1, cpu_count() // workers)
 
 
-_thread_pools = cache(ThreadpoolController)
-
-
-def one_thread(wanted: bool = True) -> AbstractContextManager[Any]:
-    """Keep BLAS and OpenMP to one thread, for many small steps that more would only slow down.
-
-    The limit holds for the whole process, so only the main thread sets it.
-    """
-    applies = wanted and threading.current_thread() is threading.main_thread()
-    return _thread_pools().limit(limits=1) if applies else nullcontext()
-
-
 def _with_shared_arguments(client: Any, jobs: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
     """Put each object that several jobs get on a Dask cluster once.
 
@@ -80,6 +62,11 @@ def _with_shared_arguments(client: Any, jobs: Sequence[tuple[Any, ...]]) -> list
     return [tuple(held.get(id(x), x) for x in job) for job in jobs]
 
 
+def _in_worker(share: int | None, function: Callable[..., T], *arguments: Any) -> T:
+    with at_most(share):
+        return function(*arguments)
+
+
 def run_jobs(
     function: Callable[..., T], jobs: Sequence[tuple[Any, ...]], n_jobs: int | None
 ) -> Iterable[T]:
@@ -92,20 +79,6 @@ def run_jobs(
     parallel = Parallel(
         n_jobs, return_as="generator" if backend.supports_return_generator else "list"
     )
-    results: Iterable[T] = parallel(delayed(function)(*job) for job in jobs)
+    share = threads_per_worker(n_jobs)
+    results: Iterable[T] = parallel(delayed(_in_worker)(share, function, *job) for job in jobs)
     return results
-
-
-def progress_bar(total: int, label: str) -> Any:
-    """Return a bar that, by default, shows itself on long work in a terminal or a notebook."""
-    wanted = option("progress")
-    automatic = wanted == "auto"
-    watched = (sys.stderr is not None and sys.stderr.isatty()) or "ipykernel" in sys.modules
-    return tqdm(
-        total=total,
-        desc=label,
-        disable=not (watched if automatic else wanted),
-        delay=_SECONDS_BEFORE_BAR if automatic else 0,
-        leave=False,
-        bar_format="{l_bar}{bar}| {elapsed}<{remaining}",
-    )

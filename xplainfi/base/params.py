@@ -185,6 +185,9 @@ class ParamSet:
         """Return every parameter's value, set or default."""
         return {name: self[name] for name in self.params}
 
+    def _settings(self) -> Any:
+        return self.in_force()
+
     def __getitem__(self, name: str) -> Any:
         if name not in self.params:
             raise unknown("parameter", name, self.params)

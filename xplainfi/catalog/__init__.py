@@ -6,7 +6,16 @@ from xplainfi.catalog import (
     learners,
     regr_measures,
     resamplings,
+    surv_measures,
     tasks,
 )
 
-__all__ = ["classif_measures", "generators", "learners", "regr_measures", "resamplings", "tasks"]
+__all__ = [
+    "classif_measures",
+    "generators",
+    "learners",
+    "regr_measures",
+    "resamplings",
+    "surv_measures",
+    "tasks",
+]

@@ -23,7 +23,13 @@ def _share(default: float | None) -> Param:
 
 add_learner(
     "featureless",
-    Recipe("Featureless baseline", "simple.featureless", {"robust": flag(False)}, None, _ROBUST),
+    Recipe(
+        "Featureless baseline",
+        "simple.featureless",
+        {"robust": flag(False), "link": choice("identity", "exp", "logit")},
+        None,
+        (*_ROBUST, "offset", "quantiles"),
+    ),
     "regr",
 )
 add_learner(
@@ -33,16 +39,24 @@ add_learner(
         "simple.featureless",
         {"method": choice("mode", "sample", "weighted.sample")},
         None,
-        _ROBUST,
+        (*_ROBUST, "offset"),
         "A tie for the most frequent class goes to the first in sorted order, not a random one.",
     ),
     "classif",
 )
-add_learner("lm", Recipe("Least squares", "linear.lm", {}, "dummies", _WEIGHTED), "regr")
+add_learner(
+    "lm",
+    Recipe("Least squares", "linear.lm", {}, "dummies", ("weights", "offset", "multioutput")),
+    "regr",
+)
 add_learner(
     "log_reg",
     Recipe(
-        "Logistic regression", "linear.logistic", {"maxit": integer(100)}, "dummies", ("weights",)
+        "Logistic regression",
+        "linear.logistic",
+        {"maxit": integer(100)},
+        "dummies",
+        ("weights", "offset"),
     ),
     "classif",
 )
@@ -69,37 +83,40 @@ add_learner(
     ),
     "classif",
 )
-add_learner(
-    "glmnet",
-    Recipe(
-        "Elastic net",
-        "glmnet.glmnet",
-        {"alpha": _share(1.0), "lambda_": real(None), "s": real(None), "standardize": flag(True)},
-        "indicators",
-        _WEIGHTED,
-        "Fits at exactly `s` or `lambda_` (0.01 without either), where R interpolates along its "
-        "path. Takes factors, as indicators.",
-    ),
-)
-add_learner(
-    "cv_glmnet",
-    Recipe(
-        "Cross-validated elastic net",
-        "glmnet.cv_glmnet",
-        {
-            "alpha": _share(1.0),
-            "s": Param(float, "lambda.1se", 0, levels=("lambda.1se", "lambda.min")),
-            "nfolds": integer(10, 3),
-            "nlambda": integer(100, 2),
-            "lambda_min_ratio": real(None, 1e-12, 1),
-            "standardize": flag(True),
-        },
-        "indicators",
-        _WEIGHTED,
-        "Leaves the path once 15 strengths in a row have not lowered the error. Takes factors, as "
-        "indicators.",
-    ),
-)
+for _task_type, _own in [("regr", {"family": choice("gaussian", "poisson")}), ("classif", {})]:
+    _own |= {"alpha": _share(1.0), "standardize": flag(True)}
+    add_learner(
+        "glmnet",
+        Recipe(
+            "Elastic net",
+            "glmnet.glmnet",
+            _own | {"lambda_": real(None), "s": real(None)},
+            "indicators",
+            (*_WEIGHTED, "offset"),
+            "Fits at exactly `s` or `lambda_` (0.01 without either), where R interpolates along "
+            "its path. Takes factors, as indicators.",
+        ),
+        _task_type,
+    )
+    add_learner(
+        "cv_glmnet",
+        Recipe(
+            "Cross-validated elastic net",
+            "glmnet.cv_glmnet",
+            {
+                **_own,
+                "s": Param(float, "lambda.1se", 0, levels=("lambda.1se", "lambda.min")),
+                "nfolds": integer(10, 3),
+                "nlambda": integer(100, 2),
+                "lambda_min_ratio": real(None, 1e-12, 1),
+            },
+            "indicators",
+            (*_WEIGHTED, "offset"),
+            "Leaves the path once 15 strengths in a row have not lowered the error. Takes factors, "
+            "as indicators.",
+        ),
+        _task_type,
+    )
 add_learner(
     "rpart",
     Recipe(
@@ -122,28 +139,31 @@ add_learner(
         "each class's share, not in every way. Rows of weight 0 are left out.",
     ),
 )
+_FOREST = {
+    "num_trees": integer(500, 1, 10**6),
+    "mtry": integer(None),
+    "mtry_ratio": _share(None),
+    "min_node_size": integer(None),
+    "min_bucket": integer(1),
+    "max_depth": integer(None, 0),
+    "replace": flag(True),
+    "sample_fraction": _share(None),
+    "sample_groups": flag(False),
+    "num_threads": integer(None, 0),
+    "seed": _SEED,
+}
 add_learner(
     "ranger",
     Recipe(
         "Random forest",
         "ranger.ranger",
         {
-            "num_trees": integer(500),
-            "mtry": integer(None),
-            "mtry_ratio": _share(None),
-            "min_node_size": integer(None),
-            "min_bucket": integer(1),
-            "max_depth": integer(None, 0),
-            "replace": flag(True),
-            "sample_fraction": _share(None),
-            "sample_groups": flag(False),
+            **_FOREST,
             "splitrule": Param(str, None, levels=("variance", "gini", "extratrees")),
             "num_random_splits": integer(1),
             "respect_unordered_factors": Param(bool, None, levels=("ignore", "order", "partition")),
             "importance": choice("none", "impurity", "impurity_corrected", "permutation"),
             "scale_permutation_importance": flag(False),
-            "num_threads": integer(1, 0),
-            "seed": _SEED,
         },
         "positions",
         (*_ROBUST, "oob_error"),
@@ -153,6 +173,43 @@ add_learner(
         '`"partition"` splits a factor of over 53 levels in its own order. `sample_groups` draws '
         "whole row groups.",
     ),
+)
+add_learner(
+    "ranger",
+    Recipe(
+        "Random survival forest",
+        "ranger.survival_ranger",
+        _FOREST
+        | {"min_node_size": integer(3), "min_bucket": integer(3), "splitrule": choice("logrank")},
+        "positions",
+        ("weights", "oob_error"),
+        "Has only the log-rank rule, and splits factors in the order of their levels. A censored "
+        "row leaves the risk set at its time; ranger 0.18.0 keeps it until the next event.",
+    ),
+    "surv",
+)
+add_learner(
+    "coxph",
+    Recipe(
+        "Cox proportional hazards",
+        "survival.coxph",
+        {"ties": choice("efron", "breslow")},
+        "dummies",
+        ("weights",),
+    ),
+    "surv",
+)
+add_learner(
+    "kaplan",
+    Recipe(
+        "Kaplan-Meier estimator",
+        "survival.kaplan",
+        {},
+        None,
+        ("weights", "missings"),
+        "Its risk is 0.",
+    ),
+    "surv",
 )
 add_learner(
     "xgboost",
@@ -186,7 +243,7 @@ add_learner(
             ),
         },
         "indicators",
-        _ROBUST,
+        (*_ROBUST, "offset", "quantiles"),
         "Takes factors, as indicators. Early stopping sets the share `validate` of the training "
         "rows aside (0.2 unless set), and never looks at test rows.",
         {
@@ -223,7 +280,7 @@ add_learner(
             **_EARLY_STOPPING,
         },
         "codes",
-        _ROBUST,
+        (*_ROBUST, "offset", "quantiles"),
         "Early stopping sets the share `validate` of the training rows aside (0.2 unless set).",
     ),
 )

@@ -1,11 +1,14 @@
 """mlr3's regression measures. Each function takes the truth and predictions by repeat and row."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy import inf
 from scipy import stats
 
+from xplainfi.adapters import row_losses
+from xplainfi.base.errors import InputError
 from xplainfi.base.params import real
 from xplainfi.base.types import Array
 from xplainfi.catalog.measure_table import add_measure
@@ -34,8 +37,29 @@ def _squared_log(truth: Truth, x: Array) -> Array:
     return _defined((np.log1p(x) - np.log1p(truth.values)) ** 2)
 
 
+def _level(truth: Truth, alpha: float) -> float:
+    """Return the quantile that predictions are for: the task's, if it has several."""
+    return getattr(truth, "quantile", None) or alpha
+
+
+def _tweedie(truth: Truth, x: Array, power: float) -> Array:
+    if 0 < power < 1:
+        raise InputError("No Tweedie distribution has a `power` between 0 and 1.")
+    for name, values, allows_zero in [
+        ("targets", truth.values, power < 2),
+        ("predictions", x, False),
+    ]:
+        if power >= 1 and (values.min() < 0 or (values.min() == 0 and not allows_zero)):
+            raise InputError(
+                f"This deviance needs {name} {'of at least' if allows_zero else 'above'} 0, but "
+                f"one is {values.min():g}. Use a model with a log link for a target that suits "
+                "it, or the measure 'regr.mse'."
+            )
+    return row_losses.mean_tweedie_deviance(truth, x, power)
+
+
 def _pinball(truth: Truth, x: Array, alpha: float) -> Array:
-    errors = truth.values - x
+    errors, alpha = truth.values - x, _level(truth, alpha)
     return np.asarray(np.maximum(alpha * errors, (alpha - 1) * errors))
 
 
@@ -94,7 +118,7 @@ def _rsq_influence(truth: Truth, errors: Array) -> Array:
 
 
 def _rqr(truth: Truth, x: Array, alpha: float) -> Array:
-    constant = np.asarray(np.quantile(truth.values, alpha))
+    constant = np.asarray(np.quantile(truth.values, _level(truth, alpha)))
     spread = _pinball(truth, constant, alpha).mean()
     return _defined(1 - _pinball(truth, x, alpha).mean(axis=-1) / spread)
 
@@ -113,7 +137,7 @@ def _ktau(truth: Truth, x: Array) -> Array:
 
 _error = partial(add_measure, minimize=True, range=(0, inf))
 _WEIGHTS = ["weights"]
-_QUANTILE = {"alpha": real(0.5, 0, 1)}
+_QUANTILE: dict[str, Any] = {"params": {"alpha": real(0.5, 0, 1)}, "properties": ["quantiles"]}
 
 _error("regr.mse", "Mean squared error", loss=_squared)
 _error("regr.mae", "Mean absolute error", loss=_absolute)
@@ -127,7 +151,10 @@ _error("regr.medse", "Median squared error", loss=_squared, score=_medse)
 _error("regr.medae", "Median absolute error", loss=_absolute, score=_medae)
 _error("regr.maxae", "Largest absolute error", loss=_absolute, score=_maxae)
 _error("regr.smape", "Symmetric MAPE", range=(0, 2), score=_smape, properties=_WEIGHTS)
-_error("regr.pinball", "Pinball loss", range=(-inf, inf), loss=_pinball, params=_QUANTILE)
+_error("regr.pinball", "Pinball loss", range=(-inf, inf), loss=_pinball, **_QUANTILE)
+_error("regr.poisson", "Mean Poisson deviance", loss=partial(_tweedie, power=1))
+_error("regr.gamma", "Mean Gamma deviance", loss=partial(_tweedie, power=2))
+_error("regr.tweedie", "Mean Tweedie deviance", loss=_tweedie, params={"power": real(1.5, None)})
 add_measure("regr.bias", "Bias", None, (-inf, inf), score=_bias, properties=_WEIGHTS)
 add_measure("regr.pbias", "Percent bias", None, (-inf, inf), score=_pbias, properties=_WEIGHTS)
 add_measure(
@@ -140,6 +167,6 @@ add_measure(
     pooled=_rsq_influence,
     properties=_WEIGHTS,
 )
-add_measure("regr.rqr", "R squared for a quantile", False, (-inf, 1), score=_rqr, params=_QUANTILE)
+add_measure("regr.rqr", "R squared for a quantile", False, (-inf, 1), score=_rqr, **_QUANTILE)
 add_measure("regr.srho", "Spearman's rho", False, (-1, 1), score=_srho)
 add_measure("regr.ktau", "Kendall's tau", False, (-1, 1), score=_ktau)

@@ -16,6 +16,7 @@ from xplainfi.core.resampling import Resampling, Split, members, rows_of_units
 from xplainfi.core.task import Task
 
 Params = Mapping[str, Param]
+_MOST_REPEATS = 10_000
 
 
 def _held_out(strata: list[Array], ratio: float, rng: np.random.Generator) -> Array:
@@ -42,14 +43,14 @@ class Subsampling(Holdout):
     """Independent holdout splits."""
 
     id, label = "subsampling", "Subsampling"
-    params: ClassVar[Params] = {"repeats": integer(30), **Holdout.params}
+    params: ClassVar[Params] = {"repeats": integer(30, 1, _MOST_REPEATS), **Holdout.params}
 
 
 class CV(Resampling):
     """Shuffled folds, each of them the test set once."""
 
     id, label = "cv", "Cross-validation"
-    params: ClassVar[Params] = {"folds": integer(10, 2)}
+    params: ClassVar[Params] = {"folds": integer(10, 2, 10**5)}
 
     def _count(self) -> int:
         return int(self.param_set["folds"] * self.param_set.in_force().get("repeats", 1))
@@ -69,14 +70,14 @@ class RepeatedCV(CV):
     """Independent rounds of cross-validation."""
 
     id, label = "repeated_cv", "Repeated cross-validation"
-    params: ClassVar[Params] = {**CV.params, "repeats": integer(10)}
+    params: ClassVar[Params] = {**CV.params, "repeats": integer(10, 1, _MOST_REPEATS)}
 
 
 class Bootstrap(Resampling):
     """Training rows drawn with replacement; the rows not drawn are the test set."""
 
     id, label = "bootstrap", "Bootstrap"
-    params: ClassVar[Params] = {"repeats": integer(30), "ratio": real(1.0, 0, 1)}
+    params: ClassVar[Params] = {"repeats": integer(30, 1, _MOST_REPEATS), "ratio": real(1.0, 0, 1)}
 
     def _count(self) -> int:
         return int(self.param_set["repeats"])

@@ -11,6 +11,10 @@ from xplainfi.core.registry import mlr_tasks
 from xplainfi.core.task import Task
 from xplainfi.core.task_types.classification import TaskClassif
 from xplainfi.core.task_types.regression import TaskRegr
+from xplainfi.core.task_types.survival import TaskSurv
+
+#: The columns that are no features.
+_ROLES: dict[str, tuple[str, list[str]]] = {"mtcars": ("model", ["name"]), "lung": ("inst", [])}
 
 
 def _dtype(declared: Any) -> Any:
@@ -27,10 +31,10 @@ def _load(key: str, kind: type[Task], label: str, positive: str | None = None) -
     with (folder / f"{key}.csv.gz").open("rb") as file:
         dtypes = {name: _dtype(each) for name, each in declared.items()}
         frame = pd.read_csv(file, compression="gzip", dtype=dtypes)
-    task = kind(key, frame, frame.columns[0], label=label)
+    task = kind(key, frame, *frame.columns[: kind.n_targets or 1], label=label)  # type: ignore[misc]
     if positive is not None:
         task.positive = positive  # type: ignore[attr-defined]
-    return task.set_col_roles("model", roles="name") if key == "mtcars" else task
+    return task.set_col_roles(*_ROLES[key]) if key in _ROLES else task
 
 
 _TASKS: list[tuple[Any, ...]] = [
@@ -39,8 +43,10 @@ _TASKS: list[tuple[Any, ...]] = [
     ("california_housing", TaskRegr, "California house values"),
     ("german_credit", TaskClassif, "German credit", "good"),
     ("iris", TaskClassif, "Iris flowers"),
+    ("lung", TaskSurv, "Advanced lung cancer"),
     ("mtcars", TaskRegr, "Motor Trend cars"),
     ("penguins", TaskClassif, "Palmer penguins"),
+    ("rotterdam", TaskSurv, "Rotterdam breast cancer"),
     ("sonar", TaskClassif, "Sonar: mines and rocks", "M"),
     ("spam", TaskClassif, "Spam e-mails", "spam"),
     ("wine", TaskClassif, "Wine cultivars"),

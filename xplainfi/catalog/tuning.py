@@ -94,8 +94,13 @@ class AutoTuner(Learner):
     def _learner_for(self, measure: Measure) -> Learner:
         learner = self._untuned.clone().configure(use_weights=self.use_weights)
         learner.param_set = self.param_set.clone()
-        learner.predict_type = "prob" if measure.predict_type == "prob" else self.predict_type
+        needed = measure.predict_type
+        learner.predict_type = needed if needed in ("prob", "distr") else self.predict_type
         return learner
+
+    def offset_link(self) -> str | None:
+        """Return that of the learner that is tuned."""
+        return self._untuned.offset_link()
 
     def with_threads(self, most: int | None) -> Self:
         """Return a copy whose models use at most so many threads."""

@@ -7,6 +7,7 @@ from typing import Any
 from xplainfi.base.errors import InputError, listing
 from xplainfi.base.types import TaskType
 from xplainfi.core.measure import Measure
+from xplainfi.core.parts import Parts, check_times
 from xplainfi.core.registry import mlr_measures
 from xplainfi.core.truth import Truth
 
@@ -49,7 +50,7 @@ def as_measure(
     >>> as_measure("neg_mean_absolute_error").minimize
     False
     >>> as_measure(lambda y, p: (y - p) ** 4, minimize=True, row_wise=True, id="quartic").properties
-    ['obs_loss', 'weights']
+    ['multioutput', 'obs_loss', 'weights']
     """
     settings = {
         "minimize": minimize,
@@ -68,6 +69,53 @@ def as_measure(
             f"function; got {type(x).__name__}."
         )
     return measure if id is None else measure.configure(id=id)
+
+
+def per_target(measure: Any = "regr.mse") -> Parts:
+    """Take a measure for each of a task's targets, or quantiles, instead of their mean.
+
+    A method's `importance` then has the column `target`, or `quantile`, and its `plot` shows each.
+
+    Parameters
+    ----------
+    measure : Measure, str, scorer or callable
+        As for one target.
+
+    Examples
+    --------
+    >>> from xplainfi import PFI, as_task_regr, per_target, tsk
+    >>> task = as_task_regr(tsk("mtcars").data(), ["mpg", "qsec"])
+    >>> table = PFI(task, "regr.lm", per_target("regr.rsq")).compute().importance()
+    >>> list(table), len(table)
+    (['target', 'feature', 'importance'], 18)
+    """
+    return Parts(as_measure(measure))
+
+
+def at_times(times: Any, measure: Any = "surv.graf") -> Parts:
+    """Take a survival measure at each of some times.
+
+    A method's `importance` then has the column `time`, and its `plot` draws a line per feature.
+
+    Parameters
+    ----------
+    times : list of float
+        In the task's unit.
+    measure : Measure or str
+        "surv.graf" gives the Brier score at each time, and "surv.cindex" the concordance of the
+        events before it.
+
+    Examples
+    --------
+    >>> from xplainfi import PFI, at_times, tsk
+    >>> table = PFI(tsk("lung"), "surv.coxph", at_times([180, 365])).compute().importance()
+    >>> table["time"].unique().tolist()
+    [180, 365]
+    """
+    chosen = as_measure(measure)
+    if not {"times", "t_max"} & chosen.param_set.params.keys():
+        raise InputError(f"{chosen.id!r} has no times. Use 'surv.graf' or 'surv.cindex'.")
+    return Parts(chosen, check_times(times))
 
 
 def refuse_settings(given: Collection[str]) -> None:
@@ -92,7 +140,11 @@ def as_measures(
     """
     if x is None:
         x = truth.default_measure(predicted)
-    measures = [as_measure(item) for item in (x if isinstance(x, list | tuple) else [x])]
+    measures = [
+        measure
+        for item in (x if isinstance(x, list | tuple) else [x])
+        for measure in (item.measures(truth) if isinstance(item, Parts) else [as_measure(item)])
+    ]
     if not measures:
         raise InputError("`measure` is an empty list. Pass a measure, or None for the default.")
     if repeated := [id for id, count in Counter(m.id for m in measures).items() if count > 1]:

@@ -12,35 +12,49 @@ from xplainfi.core.registry import mlr_tasks
 from xplainfi.core.task import Task
 
 
-def with_target(x: Any, target: Any) -> tuple[pd.DataFrame, Name, Container]:
-    """Return the data with its target as a column, whether that came as a name or as values."""
+def with_target(
+    x: Any, target: Any, unnamed: str = "y"
+) -> tuple[pd.DataFrame, Name | tuple[Name, ...], Container]:
+    """Return the data with its targets as columns, whether these came as names or as values."""
     frame, container = read_frame(x, "x")
     if isinstance(x, pd.DataFrame):
         frame.index = x.index
-    if isinstance(target, list) and target and all(name in frame.columns for name in target):
+    if isinstance(target, list) and target and all(_is_column(name, frame) for name in target):
         if len(target) != len(frame):
             return frame, tuple(target), container
     elif np.ndim(target) == 0:
         return frame, target, container
+    if getattr(getattr(target, "dtype", None), "names", None):
+        raise InputError("`target` is a structured array. For times and events, use as_task_surv.")
     if np.ndim(target) == 2:
-        if np.shape(target)[1] != 1:
-            raise InputError("`target` has several columns. Make one task per target.")
-        target = read_frame(target, "target")[0].iloc[:, 0].rename(None)
-    values = read_column(target)
-    if len(values) != len(frame):
+        table = read_frame(target, "target")[0]
+        if isinstance(target, np.ndarray | list):
+            table.columns = [f"{unnamed}{j}" for j in range(table.shape[1])]
+        columns = [
+            values.rename(None) if table.shape[1] == 1 else values for _, values in table.items()
+        ]
+    else:
+        columns = [read_column(target)]
+    if len(columns[0]) != len(frame):
         raise InputError(
-            f"`target` has {len(values)} values for {len(frame)} rows. Pass a column name, or one "
-            "value per row."
+            f"`target` has {len(columns[0])} values for {len(frame)} rows. Pass a column name, or "
+            "one value per row."
         )
-    if isinstance(x, pd.DataFrame) and isinstance(target, pd.Series):
+    if isinstance(x, pd.DataFrame) and isinstance(target, pd.Series | pd.DataFrame):
         _check_same_order(x.index, target.index)
-    values.index = frame.index
-    name: Any = "y" if values.name is None else values.name
-    if name in frame.columns and frame[name].equals(values):
-        return frame, name, container
-    while name in frame.columns:
-        name = f"{name}_"
-    return pd.concat([frame, values.rename(name)], axis=1), name, container
+    names = []
+    for values in (column.set_axis(frame.index) for column in columns):
+        name: Any = unnamed if values.name is None else values.name
+        if not (name in frame.columns and frame[name].equals(values)):
+            while name in frame.columns:
+                name = f"{name}_"
+            frame = pd.concat([frame, values.rename(name)], axis=1)
+        names.append(name)
+    return frame, names[0] if len(names) == 1 else tuple(names), container
+
+
+def _is_column(name: Any, frame: pd.DataFrame) -> bool:
+    return not isinstance(name, list) and name in frame.columns
 
 
 def _check_same_order(rows: pd.Index, target_rows: pd.Index) -> None:

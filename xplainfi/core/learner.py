@@ -18,9 +18,10 @@ from xplainfi.base.types import Array, Name, RandomState, TaskType
 from xplainfi.core.as_task import copy_of_task
 from xplainfi.core.model import Model, describe
 from xplainfi.core.prediction import Prediction
+from xplainfi.core.registry import mlr_learners
 from xplainfi.core.task import Task
 from xplainfi.core.training import TrainingSet
-from xplainfi.core.truth import Truth
+from xplainfi.core.truth import OUTPUT_NAMES, Truth
 
 _FIELDS = ("id", "label", "predict_type", "use_weights", "random_state")
 
@@ -48,15 +49,15 @@ class Learner(Parameterised, Described):
     ----------
     id, label : str
         A short and a longer name.
-    task_type : {"regr", "classif"} or None
+    task_type : {"regr", "classif", "surv", "unsupervised"} or None
         The tasks it can learn; None if that is not known.
     param_set : ParamSet
         The hyperparameters.
     predict_types : list of str
         The values that `predict_type` can take.
     properties : list of str
-        What it can handle: "missings", "weights", "twoclass", "multiclass". A forest that leaves
-        rows out of its trees has "oob_error".
+        What it can handle: "missings", "weights", "offset", "twoclass", "multiclass", "quantiles",
+        "unsupervised". A forest that leaves rows out of its trees has "oob_error".
     use_weights : {"use", "ignore"}
         What to do with a task's "weights_learner" column.
     random_state : int or None
@@ -102,18 +103,20 @@ class Learner(Parameterised, Described):
 
     @property
     def predict_type(self) -> str:
-        """What `predict` gives: "response", or "prob" for class probabilities as well."""
+        """What `predict` gives: "response"; or with it "prob", or "distr" for survival curves."""
         return self._predict_type
 
     @predict_type.setter
     def predict_type(self, value: str) -> None:
+        value = "response" if value == "crank" else value  # mlr3proba's name for a risk.
         value = check_choice(
-            "predict_type", value, dict.fromkeys(["response", "prob", *self.predict_types])
+            "predict_type", value, dict.fromkeys([*OUTPUT_NAMES, *self.predict_types])
         )
         if value not in self.predict_types:
+            hint = " (CalibratedClassifierCV adds them to any classifier)" * (value == "prob")
             raise InputError(
-                f"`learner` {self.id!r} cannot predict probabilities. Use a classifier that can "
-                "(CalibratedClassifierCV adds them to any), or a measure that needs none."
+                f"`learner` {self.id!r} cannot predict {OUTPUT_NAMES[value]}. Use one that "
+                f"can{hint}, or a measure that needs none."
             )
         self._predict_type = value
 
@@ -160,6 +163,7 @@ class Learner(Parameterised, Described):
                 'pass it fitted to a method that does not refit, with resampling="all_test".'
             )
         task.check_learner(self.id, self.properties)
+        self.check_offset(task)
         weighted = task.col_roles["weights_learner"] and self.use_weights == "use"
         if weighted and "weights" not in self.properties:
             raise InputError(
@@ -180,8 +184,39 @@ class Learner(Parameterised, Described):
                 "auto_tuner(...), or give these values."
             )
 
+    def check_offset(self, task: Task) -> None:
+        """Raise an error if a task has an offset that the learner cannot take."""
+        if task.offset_name is not None and "offset" not in self.properties:
+            raise InputError(
+                f"`learner` {self.id!r} cannot take the offset {task.offset_name!r}. Use a GLM of "
+                "statsmodels, XGBoost, LightGBM, CatBoost, our lm, log_reg or glmnet, or a "
+                "function with an argument `offset`. Or make the column a feature."
+            )
+
+    def offset_link(self) -> str | None:
+        """Return what turns a regressor's raw output plus the offset into its prediction.
+
+        That is "identity", "exp" or "logit"; None if it is unknown.
+        """
+        return None
+
+    def featureless(self, task: Task) -> "Learner":
+        """Return the learner that stands in for this one where it has no features."""
+        values: dict[str, Any] = {"use_weights": self.use_weights}
+        if task.target_names:
+            values["predict_type"] = self.predict_type
+        if task.offset_name is not None and not task.n_classes:
+            if (link := self.offset_link()) is None:
+                raise InputError(
+                    f"The link of {self.id!r} is unknown, so there is no model of the offset "
+                    "alone. Use a method that keeps some feature in every model, such as LOCO."
+                )
+            values["link"] = link
+        learner: Learner = mlr_learners.get(task.featureless_key, **values)
+        return learner
+
     def _check_task_type(self, task: Task) -> None:
-        if self.task_type not in (None, task.task_type):
+        if not task.takes_models_for(self.task_type):
             raise InputError(
                 f"`learner` {self.id!r} is for {self.task_type} tasks, but {task.id!r} is a "
                 f"{task.task_type} task. Use a {task.task_type} learner, or make the task with "
@@ -212,7 +247,7 @@ class Learner(Parameterised, Described):
         """Return a trained copy. The task and the rows have been checked."""
         if self.random_state is not None:
             seed = draw_seed(copy(self.random_state))
-        weights = task.weights("weights_learner", rows) if self.use_weights == "use" else None
+        weights = task.role_values("weights_learner", rows) if self.use_weights == "use" else None
         data = TrainingSet(
             task,
             rows,
@@ -228,7 +263,7 @@ class Learner(Parameterised, Described):
             raise
         except Exception as error:
             raise ModelError(f"{self.id!r} failed to train: {describe(error)}") from error
-        truth = task.ground_truth(rows[:1])
+        model, truth = model.trained_on(task.ground_truth(rows)), task.ground_truth(rows[:1])
         twin.state = Trained(model, task.backend.fingerprint, rows, task.target_names, truth)
         return twin
 
@@ -267,10 +302,11 @@ class Learner(Parameterised, Described):
         """Predict some rows of a task, by default all."""
         task = copy_of_task(task)
         model, rows = self.model_for(task), task.check_rows(row_ids, "row_ids").copy()
-        frame = task.table(rows, model.features).frame
+        frame = task.table(rows, model.inputs).frame
         frame.index = task.backend.index[rows] if model.takes_index else pd.RangeIndex(len(rows))
         output = model.predict(frame, self.output_kinds())
-        return Prediction.of(rows, model.as_predicted(task.ground_truth(rows)), output)
+        truth = model.as_predicted(task.ground_truth(rows)).against(lambda: output)
+        return Prediction.of(rows, truth, output)
 
     def predict_newdata(self, newdata: Any, task: Task | None = None) -> Prediction:
         """Predict rows that are in no task; with the target among the columns, they can be scored.
@@ -297,12 +333,21 @@ class Learner(Parameterised, Described):
         output, rows = model.predict(frame, self.output_kinds()), np.arange(len(frame))
         if observed is None:
             return Prediction.of(rows, truth.take(np.zeros_like(rows)), output, known=False)
-        return Prediction.of(rows, observed, output)
+        return Prediction.of(rows, observed.against(lambda: output), output)
 
     def predict_newdata_fast(self, newdata: Any, task: Task | None = None) -> dict[str, Any]:
         """Return only the "response" and the "prob" of `predict_newdata`, as a dict."""
         prediction = self.predict_newdata(newdata, task)
         return {"response": prediction.response, "prob": prediction.prob}
+
+    def settings_text(self) -> str:
+        """List the hyperparameters that are set. Lists are left out, as they may hold data."""
+        return ", ".join(
+            f"{k}={v!r}" for k, v in self._hyperparameters().items() if np.isscalar(v) and v == v
+        )
+
+    def _hyperparameters(self) -> dict[str, Any]:
+        return dict(self.param_set.values)
 
     def _describe(self) -> tuple[str, dict[str, object]]:
         label = "" if self.label == self.id else f": {self.label}"

@@ -1,10 +1,12 @@
 """Measure: how predictions are scored, for many repeats at once."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
+from textwrap import shorten
 from typing import Any, Self
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 
 from xplainfi.base.checks import check_choice
 from xplainfi.base.display import Described
@@ -12,7 +14,36 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, Parameterised, ParamSet
 from xplainfi.base.types import Array, TaskType
 from xplainfi.core.registry import output_kinds
-from xplainfi.core.truth import Output, Truth
+from xplainfi.core.truth import OUTPUT_NAMES, Output, Truth
+
+_SAME_DIFFERENCES = {"classif.acc": "classif.ce", "surv.brier": "surv.graf"}
+
+
+def _short(value: Any) -> str:
+    """Write a parameter's value; of a long list, its length and its ends."""
+    if np.ndim(value) == 1 and len(value) > 4 and np.asarray(value).dtype.kind in "fiu":
+        return f"{len(value)} from {min(value):.4g} to {max(value):.4g}"
+    return shorten(str(np.asarray(value).tolist() if isinstance(value, np.ndarray) else value), 40)
+
+
+@frozen
+class Part:
+    """Says that a measure is one of several, such as that of one target or of one time.
+
+    Attributes
+    ----------
+    whole : str
+        The id of all parts together.
+    name, value : str and object
+        The column that tells them apart in a table, and this one's entry.
+    column : int or None
+        Which of the targets it is for, if it is for one.
+    """
+
+    whole: str
+    name: str
+    value: Any
+    column: int | None = None
 
 
 class Measure(Parameterised, Described):
@@ -21,13 +52,15 @@ class Measure(Parameterised, Described):
     The hooks are vectorised. Each gets a `Truth`, the predictions in several repeats, and
     the measure's parameters by keyword. Predictions have shape (n_repeats, n_rows), classes
     being positions in ``truth.classes``, or (n_repeats, n_rows, n_classes) for probabilities.
+    Survival curves have the shape (n_repeats, n_rows, n_times), for ``truth.times``. With several
+    targets, the hooks are called for each, and their values are averaged.
 
     Parameters
     ----------
     id : str
         The name of the measure's columns in result tables.
-    task_type : {"regr", "classif"} or None
-        The tasks it can score; None for both.
+    task_type : {"regr", "classif", "surv"} or None
+        The tasks it can score; None for all.
     loss : callable, optional
         Returns one value per repeat and row.
     score : callable, optional
@@ -43,11 +76,13 @@ class Measure(Parameterised, Described):
         Whether smaller is better; None if neither direction is.
     range : tuple of float
         The possible scores.
-    predict_type : {"response", "prob", "decision"}
-        The predictions it needs. Decision values have the shape of probabilities.
+    predict_type : {"response", "prob", "decision", "distr"}
+        The predictions it needs. Decision values have the shape of probabilities. A survival
+        model's "response" is its risk, and "distr" its curve.
     properties : list of str
-        Any of "weights" (`score` honours ``truth.weights``), "twoclass" (needs two classes) and
-        "positive" (depends on which is positive). "obs_loss" is added if there is a `loss`.
+        Any of "weights" (`score` honours ``truth.weights``), "twoclass" (needs two classes),
+        "positive" (depends on which is positive) and "multioutput" (takes several targets at once).
+        "obs_loss" is added if there is a `loss`.
     aggregator : callable
         Combines the scores of resampling iterations.
     label : str, optional
@@ -93,6 +128,7 @@ class Measure(Parameterised, Described):
         self.label = label or id
         self.param_set = ParamSet(params)
         self.use_weights = "use"
+        self.part: Part | None = None
         self._loss = loss
         self._score = score
         self._pooled = pooled
@@ -108,6 +144,27 @@ class Measure(Parameterised, Described):
     def is_mean_loss(self) -> bool:
         """Whether the score is the mean of the row-wise losses, as row-wise tests need."""
         return self._score is None
+
+    def _parameters(self) -> Mapping[str, Any]:
+        """Return the parameters that are set to another value than their default."""
+        params = self.param_set.params
+        return {
+            k: v
+            for k, v in self.param_set.values.items()
+            if not np.array_equal(v, params[k].default)
+        }
+
+    @property
+    def title(self) -> str:
+        """The id with the parameters that are set, for labels."""
+        shown = (f"{name}={_short(value)}" for name, value in self._parameters().items())
+        listed = "" if self.part else ", ".join(shown)
+        return f"{self.id} ({listed})" if listed else self.id
+
+    @property
+    def same_as(self) -> str:
+        """A name that it shares with the measures whose differences are the same."""
+        return _SAME_DIFFERENCES.get(self.title, self.title)
 
     @property
     def own_kind(self) -> str:
@@ -183,20 +240,40 @@ class Measure(Parameterised, Described):
 
     def pooled(self, truth: Truth, values: Array) -> Array:
         """Finish the results of `linearised`, once they are pooled over the folds."""
+        if self._pooled is None:
+            return values
+        if truth.column_labels is not None:
+            if (column := self._column) is None:
+                raise InputError(
+                    f"The mean of {self.id!r} over several targets has no influence function. Use "
+                    'per_target(...), or ci_method="auto".'
+                )
+            truth = truth.columns()[column]
         with np.errstate(divide="ignore", invalid="ignore"):
-            return values if self._pooled is None else self._pooled(self.view(truth), values)
+            return self._pooled(self.view(truth), values)
+
+    @property
+    def _column(self) -> int | None:
+        return None if self.part is None else self.part.column
 
     def _call(self, hook: Callable[..., Array], truth: Truth, output: Output) -> Array:
         if self.predict_type not in output:
             if self.predict_type == "decision":
                 raise self.no_decisions_error()
             raise InputError(
-                f"The measure {self.id!r} needs probabilities. Give the learner "
-                'predict_type="prob" before it predicts.'
+                f"The measure {self.id!r} needs {OUTPUT_NAMES[self.predict_type]}. Give the "
+                f'learner predict_type="{self.predict_type}" before it predicts.'
             )
         with np.errstate(divide="ignore", invalid="ignore"):
             kind = self.own_kind if self.own_kind in output else self.predict_type
-            values = hook(truth, output[kind], **self.param_set.in_force())
+            hook, predicted = partial(hook, **self.param_set.in_force()), output[kind]
+            together = "multioutput" in self.properties and self._column is None
+            if truth.column_labels is None or together:
+                values = hook(truth, predicted)
+            else:
+                columns = truth.columns()
+                chosen = range(len(columns)) if self._column is None else [self._column]
+                values = np.mean([hook(columns[j], predicted[..., j]) for j in chosen], axis=0)
         return np.asarray(values, dtype=float)
 
     def no_decisions_error(self) -> InputError:

@@ -16,7 +16,8 @@ from xplainfi.core.truth import Completion, Output, Truth, as_it_is
 
 def one_or_many(asked: Any, values: dict[str, float]) -> Any:
     """Return the score of one measure as a number, and those of a list as a series."""
-    return pd.Series(values) if isinstance(asked, list | tuple) else next(iter(values.values()))
+    several = isinstance(asked, list | tuple) or len(values) > 1
+    return pd.Series(values) if several else next(iter(values.values()))
 
 
 class Prediction(Described):
@@ -73,7 +74,7 @@ class Prediction(Described):
     @property
     def truth(self) -> Array | None:
         """The true values or labels; None for new data without the target."""
-        return self.ground_truth.labelled(self.ground_truth.values).copy() if self._known else None
+        return self.ground_truth.observed.copy() if self._known else None
 
     @property
     def response(self) -> Array:

@@ -11,7 +11,8 @@ from attrs import frozen
 
 from xplainfi.base.display import Described
 from xplainfi.base.errors import ModelError
-from xplainfi.base.parallel import check_n_jobs, progress_bar, run_jobs, threads_per_worker
+from xplainfi.base.parallel import check_n_jobs, run_jobs, threads_per_worker
+from xplainfi.base.progress import progress_bar
 from xplainfi.base.seeds import derive_seed, draw_seed
 from xplainfi.base.types import Array, Name, RandomState
 from xplainfi.core.as_learner import as_learner

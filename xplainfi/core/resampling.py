@@ -119,7 +119,7 @@ class Resampling(Parameterised, Described):
 
     def _split_task(self, task: Task, rng: np.random.Generator) -> Sequence[Split]:
         rows = task.row_ids
-        groups, strata = task.role_codes("group", rows), task.role_codes("stratum", rows)
+        groups, strata = task.role_codes("group", rows), task.split_strata(rows)
         if groups is None:
             return self._split([np.arange(len(rows))] if strata is None else members(strata), rng)
         by_stratum = (

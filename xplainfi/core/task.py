@@ -1,6 +1,6 @@
 """Task: data, the role of each column, and the rows in use."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from typing import Any, ClassVar, Self
 
@@ -12,20 +12,21 @@ from xplainfi.base.checks import as_names, check_names
 from xplainfi.base.columns import LEVELLED, NUMBERS, as_floats, identity_codes, observed_levels
 from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, listing
-from xplainfi.base.frames import read_frame
+from xplainfi.base.frames import SequenceContainer, read_frame
 from xplainfi.base.table import Table
 from xplainfi.base.types import Array, Name, Names, TaskType
 from xplainfi.core.backend import Backend, hash_frame
+from xplainfi.core.measure import Measure
 from xplainfi.core.model import Model
 from xplainfi.core.truth import Truth
 
 _WEIGHT_ROLES = ("weights_learner", "weights_measure")
-_ROLES = ("feature", "target", "name", "order", "stratum", "group", *_WEIGHT_ROLES)
-_ONE_COLUMN_ROLES = ("name", "group", *_WEIGHT_ROLES)
+_ROLES = ("feature", "target", "name", "order", "stratum", "group", "offset", *_WEIGHT_ROLES)
+_ONE_COLUMN_ROLES = ("name", "group", "offset", *_WEIGHT_ROLES)
 
 
 class Task(Described):
-    """Data with a target; the base of `TaskRegr` and `TaskClassif`.
+    """Data with the roles of its columns; the base of `TaskRegr`, `TaskClassif` and `TaskSurv`.
 
     Row ids are positions in the frame given, count from 0 and survive `filter`. Methods that
     change the task do so in place and return it; the caller's frame is never changed.
@@ -55,16 +56,18 @@ class Task(Described):
     #: The class of its models, and the kinds of `Output` that they can give.
     model_class: ClassVar[type[Model]]
     output_kinds: ClassVar[tuple[str, ...]]
-    #: The number of target columns.
-    n_targets: ClassVar[int] = 1
+    #: The number of target columns; None for one or more.
+    n_targets: ClassVar[int | None] = 1
+    #: The learner that stands in for a model without features.
+    featureless_key: ClassVar[str]
 
-    def __init__(self, id: str, backend: Any, target: Name, label: str | None = None) -> None:
+    def __init__(self, id: str, backend: Any, target: Names, label: str | None = None) -> None:
         frame, self.container = read_frame(backend, "backend")
         columns = frame.columns.tolist()
         targets = check_names("target", target, columns, "column")
-        if len(targets) != self.n_targets:
+        if len(targets) != (max(1, len(targets)) if self.n_targets is None else self.n_targets):
             raise InputError(
-                f"`target` names {len(targets)} columns, but a task has one target. "
+                f"`target` names {len(targets)} columns, but this kind of task has one target. "
                 "Make one task per target."
             )
         if not len(frame):
@@ -96,10 +99,22 @@ class Task(Described):
     def check_learner(self, id: str, properties: Collection[str]) -> None:
         """Raise an error unless a learner of this task type can learn this target."""
 
+    def takes_models_for(self, task_type: TaskType | None) -> bool:
+        """Say whether the models of a learner for some task type can predict this task."""
+        return task_type in (None, self.task_type)
+
     @property
-    def featureless_key(self) -> str:
-        """The learner that stands in for a model without features."""
-        return f"{self.task_type}.featureless"
+    def takes_offset(self) -> bool:
+        """Whether a column can have the role "offset"."""
+        return False
+
+    def offset_sign(self, labels: Any) -> float:
+        """Return what the offset is multiplied by, for a model with some classes or with None."""
+        return 1.0
+
+    def for_measures(self, measures: Sequence[Measure]) -> Self:
+        """Return the task as a method scores it with some measures, which this may configure."""
+        return self
 
     @property
     def row_ids(self) -> Array:
@@ -114,7 +129,7 @@ class Task(Described):
     @property
     def ncol(self) -> int:
         """The number of features and targets."""
-        return self.n_features + self.n_targets
+        return self.n_features + len(self._roles["target"])
 
     @property
     def n_features(self) -> int:
@@ -128,19 +143,52 @@ class Task(Described):
 
     @property
     def target_names(self) -> list[Name]:
-        """The target, as a list of one."""
+        """The target columns."""
         return list(self._roles["target"])
+
+    @property
+    def offset_name(self) -> Name | None:
+        """The column with the role "offset", if there is one."""
+        return next(iter(self._roles["offset"]), None)
+
+    @property
+    def input_names(self) -> list[Name]:
+        """The columns that a prediction needs: the features, and then any offset."""
+        return self._roles["feature"] + self._roles["offset"]
+
+    @property
+    def channels(self) -> dict[Name, list[Name]]:
+        """For sequences, the features of each channel; otherwise empty."""
+        if not isinstance(self.container, SequenceContainer):
+            return {}
+        return self._among_features(
+            zip(self.container.channels, self.container.columns.T, strict=True)
+        )
+
+    @property
+    def steps(self) -> dict[Name, list[Name]]:
+        """For sequences, the features of each step, to pass as `groups`; otherwise empty."""
+        if not isinstance(self.container, SequenceContainer):
+            return {}
+        return self._among_features(enumerate(self.container.columns))
+
+    def _among_features(self, sets: Iterable[tuple[Name, Array]]) -> dict[Name, list[Name]]:
+        features = set(self._roles["feature"])
+        kept = ((key, [name for name in names if name in features]) for key, names in sets)
+        return {key: names for key, names in kept if names}
+
+    def with_channels_spelled(self, names: Names) -> list[Name]:
+        """Return some names, with the features of a channel in the place of its name."""
+        channels, given = self.channels, as_names(names)
+        return (
+            [each for name in given for each in channels.get(name, [name])] if channels else given
+        )
 
     @property
     def feature_types(self) -> pd.DataFrame:
         """A table of each feature's `id` and `type`."""
         names = self.feature_names
         return pd.DataFrame({"id": names, "type": [self.backend.type_of(name) for name in names]})
-
-    @property
-    def feature_dtypes(self) -> dict[Name, Any]:
-        """Each feature's dtype."""
-        return {name: self.backend.dtypes[name] for name in self._roles["feature"]}
 
     @property
     def classes(self) -> pd.Index | None:
@@ -188,9 +236,10 @@ class Task(Described):
         """Return the first rows."""
         return self.data(self._rows[:n])
 
-    def truth(self, rows: Any = None) -> pd.Series:
-        """Return the target, indexed by row id."""
-        return self.data(rows, self.target_names).iloc[:, 0]
+    def truth(self, rows: Any = None) -> pd.Series | pd.DataFrame:
+        """Return the target, or a frame of several, indexed by row id."""
+        targets = self.data(rows, self.target_names)
+        return targets.iloc[:, 0] if targets.shape[1] == 1 else targets
 
     def levels(self, cols: Names | None = None) -> dict[Name, list[Any]]:
         """Return the levels of each column that has any."""
@@ -207,6 +256,7 @@ class Task(Described):
 
     def select(self, cols: Names) -> Self:
         """Keep only some features. Their order stays that of the frame."""
+        cols = self.with_channels_spelled(cols)
         kept = set(check_names("cols", cols, self.feature_names, "feature"))
         self._roles = {**self._roles, "feature": [n for n in self.feature_names if n in kept]}
         return self
@@ -238,7 +288,9 @@ class Task(Described):
             value on one side of every split. "weights_learner", "weights_measure": weights for
             fitting and for scoring. "order": the time, by which time-series splits and
             ``data(ordered=True)`` sort the rows, and along which intervals allow for dependence.
-            "name": labels them. A group counts for the stratum that most of its rows have.
+            "offset": is added to a model's prediction on the scale of its link, such as the
+            logarithm of an exposure, and is never perturbed. "name": labels the rows. A group
+            counts for the stratum that most of its rows have.
         add_to, remove_from : str or list of str, optional
             Roles to add or to take away, keeping the others.
         """
@@ -261,7 +313,8 @@ class Task(Described):
                 members |= names
             if role in removing:
                 members -= names
-            changed[role] = [name for name in columns if name in members]
+            unchanged = role == "target" and members == set(current)  # Their order is the user's.
+            changed[role] = current if unchanged else [name for name in columns if name in members]
         self._check_roles(changed, self.backend)
         self._roles = changed
         return self
@@ -270,8 +323,9 @@ class Task(Described):
         target = self.target_names
         if roles["target"] != target or set(target) & set(roles["feature"]):
             raise InputError(
-                f"{target[0]!r} must stay the only target, and cannot be a feature. To stratify by "
-                'it, use add_to="stratum"; for another target, make a new task.'
+                f"The task must keep {listing(target) or 'nothing'} as its only target, which "
+                'cannot be a feature. To stratify by it, use add_to="stratum"; for another target, '
+                "make a new task."
             )
         for role in _ONE_COLUMN_ROLES:
             if len(roles[role]) > 1:
@@ -279,6 +333,8 @@ class Task(Described):
                     f"The role {role!r} takes one column, got {listing(roles[role])}. "
                     "Combine them, or remove the role from the others."
                 )
+        for name in roles["offset"]:
+            self._check_offset(name, roles, backend)
         for name in roles["group"]:
             if pd.isna(backend[name]).any():
                 raise InputError(f"The group column {name!r} has missing values; fill them in.")
@@ -290,6 +346,23 @@ class Task(Described):
                     f"The weights in {name!r} must be finite numbers, none negative or missing "
                     "and not all 0. Give a row the weight 0 to leave it out."
                 )
+
+    def _check_offset(self, name: Name, roles: dict[str, list[Name]], backend: Backend) -> None:
+        if not self.takes_offset:
+            raise InputError(
+                "An offset needs one numeric target, or two classes with `positive=`. Otherwise "
+                f"keep {name!r} as a feature."
+            )
+        if name in roles["feature"] + roles["target"]:
+            raise InputError(
+                f"The offset {name!r} cannot be a feature or the target too. Pass "
+                'roles="offset"; for a feature with the same values, add a copy of the column.'
+            )
+        if backend.type_of(name) not in NUMBERS or not np.isfinite(as_floats(backend[name])).all():
+            raise InputError(
+                f"The offset {name!r} must be finite numbers, none missing. If it is the logarithm "
+                "of an exposure, drop the rows whose exposure is 0."
+            )
 
     def cbind(self, data: Any) -> Self:
         """Add features, or overwrite columns, from a table with one row per row in use."""
@@ -361,20 +434,28 @@ class Task(Described):
 
     def ground_truth(self, rows: Array) -> Truth:
         """Return the target of checked rows, as measures need it."""
-        weights = self.weights("weights_measure", rows)
+        weights = self.role_values("weights_measure", rows)
         return evolve(self._truth, values=self._truth.values[rows], weights=weights)
 
     def apply(self, model: Model) -> Model:
         """Return a model as it applies to the task's features and targets."""
-        return model.for_data(self.feature_dtypes, self.container, self._truth)
+        if model.offset != self.offset_name:
+            if None in (model.offset, self.offset_name):
+                raise InputError(
+                    f"The model was fitted {'without' if model.offset is None else 'with'} an "
+                    'offset, unlike the task. Give the same column the role "offset" in both.'
+                )
+            model = evolve(model, offset=self.offset_name)
+        dtypes = {name: self.backend.dtypes[name] for name in self.input_names}
+        return model.for_data(dtypes, self.container, self._truth)
 
     def in_order(self, rows: Array) -> Array:
         """Return the positions that sort checked rows by the columns with the role "order"."""
         keys = self.table(rows, self._roles["order"]).frame.reset_index(drop=True)
         return np.asarray(keys.sort_values(self._roles["order"], kind="stable").index)
 
-    def weights(self, role: str, rows: Array) -> Array | None:
-        """Return the weights that checked rows have in a role, if a column has that role."""
+    def role_values(self, role: str, rows: Array) -> Array | None:
+        """Return the weights or the offsets of checked rows, if a column has that role."""
         names = self._roles[role]
         return as_floats(self.backend[names[0]])[rows] if names else None
 
@@ -385,6 +466,10 @@ class Task(Described):
             own = pd.factorize(self.backend[name].take(rows), use_na_sentinel=False)[0]
             codes = own if codes is None else pd.factorize(codes * len(rows) + own)[0]
         return codes
+
+    def split_strata(self, rows: Array) -> Array | None:
+        """Number the strata within which checked rows are resampled, if there are any."""
+        return self.role_codes("stratum", rows)
 
     def varies(self, names: list[Name], rows: Array) -> bool:
         """Say whether any of some columns has more than one value in checked rows."""
@@ -409,6 +494,14 @@ class Task(Described):
             return self.units(rows)
         count = min(max(round(1.2 * len(rows) ** (1 / 3)), 10), 30, len(rows))
         return np.asarray(np.argsort(self.in_order(rows)) * count // len(rows))
+
+    def _settings(self) -> Any:
+        return (
+            type(self).__name__,
+            self.hash,
+            self._truth,
+            list(map(str, self.backend.dtypes.values())),
+        )
 
     def _target_facts(self) -> dict[str, object]:
         return {"Target": ", ".join(map(str, self.target_names))}

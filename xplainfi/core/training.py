@@ -12,6 +12,7 @@ from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array, Name
 from xplainfi.core.model import Model
 from xplainfi.core.task import Task
+from xplainfi.core.truth import Truth
 
 #: The share of the training rows that early stopping sets aside, unless one is given.
 VALIDATION_SHARE = 0.2
@@ -35,6 +36,8 @@ class TrainingSet:
         The rows' weights for fitting.
     like_for_like : bool
         Whether a setting that follows the number of features should follow the task's.
+    column : int or None
+        The one of several targets or quantiles that the fit is for, if it is for one.
 
     Examples
     --------
@@ -51,6 +54,7 @@ class TrainingSet:
     seed: int
     weights: Array | None = None
     like_for_like: bool = False
+    column: int | None = None
 
     @property
     def n_counted(self) -> int:
@@ -63,8 +67,20 @@ class TrainingSet:
         return self.task.table(self.rows, self.features).frame.reset_index(drop=True)
 
     @cached_property
+    def truth(self) -> Truth:
+        """The targets."""
+        truth = self.task.ground_truth(self.rows)
+        return truth if self.column is None else truth.columns()[self.column]
+
+    @cached_property
     def _targets(self) -> tuple[pd.Index | None, Array]:
-        return self.task.ground_truth(self.rows).for_fitting()
+        return self.truth.for_fitting()
+
+    @cached_property
+    def offset(self) -> Array | None:
+        """The rows' offsets, if the task has them; of two `labels`, for the second."""
+        values = self.task.role_values("offset", self.rows)
+        return None if values is None else values * self.task.offset_sign(self.labels)
 
     @property
     def labels(self) -> pd.Index | None:
@@ -73,7 +89,7 @@ class TrainingSet:
 
     @property
     def codes(self) -> Array:
-        """The target: numbers, or positions in `labels`."""
+        """The target: numbers, positions in `labels`, or records of "event" and "time"."""
         return self._targets[1]
 
     @cached_property
@@ -89,6 +105,8 @@ class TrainingSet:
     def model(self, estimator: Any, **conventions: Any) -> Model:
         """Return an estimator that was fitted on `X` and `y` as the task type's model."""
         own: dict[str, Any] = {"features": self.features}
+        if (offset := self.task.offset_name) is not None:
+            own |= {"offset": offset, "offset_sign": self.task.offset_sign(self.labels)}
         if self.labels is not None:
             own["labels"] = self.labels
         return self.task.model_class(estimator, **own | conventions)

@@ -10,6 +10,9 @@ from attrs import evolve, frozen
 
 from xplainfi.base.types import Array
 
+#: What messages call the kinds of output that a learner has to be asked for.
+OUTPUT_NAMES = {"response": "predictions", "prob": "probabilities", "distr": "survival curves"}
+
 
 @frozen(eq=False)
 class Truth:
@@ -54,7 +57,29 @@ class Truth:
 
     def for_fitting(self) -> tuple[pd.Index | None, Array]:
         """Return the classes that occur, if any, and the targets as numbers for an estimator."""
-        return None, self.values
+        return None, self.observed
+
+    @property
+    def observed(self) -> Array:
+        """The targets as users and their metrics know them."""
+        return self.labelled(self.values)
+
+    def against(self, baseline: Callable[[], "Output"]) -> "Truth":
+        """Return what predictions are scored against, if `baseline` gives the model's own."""
+        return self
+
+    def featureless(self) -> "Output | None":
+        """Return the same prediction for every row, from these targets; None if there is none."""
+        return None
+
+    def columns(self) -> list["Truth"]:
+        """Return each target that is one number or one class per row, by itself."""
+        return []
+
+    @property
+    def column_labels(self) -> pd.Index | None:
+        """The names of several `columns`, over which a measure is averaged; or else None."""
+        return None
 
     @property
     def strata(self) -> Array:

@@ -1,9 +1,12 @@
 """The prediction without features: for each measure, the constant that it scores best."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Output, Truth
@@ -19,14 +22,16 @@ def with_best_constants(output: Output, measures: Sequence[Measure], training: T
     training targets.
     """
     own: dict[str, Array] = {}
+    # With an offset, the predictions are no constant.
+    if "response" not in output or np.ptp(usual := output["response"], axis=1).any():
+        return output
+    first, columns = usual[0, 0], training.columns()
     for measure in measures:
-        if (
-            measure.predict_type == "response"
-            and "response" in output
-            and training.values.ndim == 1
-        ):
-            usual = output["response"]
-            if (best := _best(measure, training, usual[0, 0])) != usual[0, 0]:
+        by_column = len(columns) == 1 or (columns and "multioutput" not in measure.properties)
+        if measure.predict_type == "response" and by_column:
+            pairs = zip(columns, np.ravel(first), strict=True)
+            best = np.reshape([_best(measure, *pair) for pair in pairs], np.shape(first))
+            if (best != first).any():
                 own[measure.own_kind] = np.full_like(usual, best)
     return output | Output(**own)
 
@@ -47,3 +52,11 @@ def _best(measure: Measure, training: Truth, usual: float) -> float:
     found = losses(constants)
     gains = found[0] > found.min() and not np.isclose(found[0], found.min(), 1e-9, 0)
     return constants[found.argmin() if gains else 0].item()  # type: ignore[no-any-return]
+
+
+def featureless_score(measure: Measure, truth: Truth) -> float:
+    """Return the score of the best constant for some targets; NaN if a measure has none."""
+    with warnings.catch_warnings(action="ignore"), suppress(InputError):
+        if (output := truth.featureless()) is not None:
+            return float(measure.scores(truth, with_best_constants(output, [measure], truth))[0])
+    return np.nan

@@ -7,8 +7,9 @@ from attrs import frozen
 
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array
+from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
-from xplainfi.core.truth import Output
+from xplainfi.core.truth import Output, Truth
 
 _MOST_BATCHES = 40
 
@@ -29,7 +30,9 @@ class Value:
         Only with the empty coalition: rough Shapley values of the scores, on a few test rows, with
         each of some disjoint parts of the reference rows.
     output : Output or None
-        The averaged predictions, if they are stored.
+        The averaged predictions, if they are stored and some measure is no mean loss.
+    losses : ndarray of shape (n_measures, n_rows) or None
+        If rows are stored, their losses; 0 for a measure that is no mean of these.
     """
 
     scores: Array
@@ -37,11 +40,23 @@ class Value:
     shifted: Array | None = None
     output: Output | None = None
     by_reference: Array | None = None
+    losses: Array | None = None
 
 
 def scores_of(values: Sequence[Value]) -> Array:
     """Return the scores by coalition and measure."""
     return np.array([value.scores for value in values])
+
+
+def sums_by_batch(losses: Array, measures: Sequence[Measure], truth: Truth, batch: Array) -> Array:
+    """Return what each batch of rows adds to the mean of losses by coalition, measure and row."""
+    members, sums = np.eye(batch.max() + 1)[batch], []
+    for own, seen in zip(losses.swapaxes(0, 1), (m.view(truth) for m in measures), strict=True):
+        weighted = (
+            own if seen.weights is None else np.where(seen.weights > 0, own * seen.weights, 0)
+        )
+        sums.append(weighted @ members / seen.weight)
+    return np.stack(sums, axis=1)
 
 
 def n_probed(n_rows: int) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,7 +16,6 @@ from xplainfi.base.types import Array, Name
 from xplainfi.core.learner import Learner
 from xplainfi.core.measure import Measure
 from xplainfi.core.model import Model
-from xplainfi.core.registry import mlr_learners
 from xplainfi.core.resample import explaining, learner_seed
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
@@ -27,6 +27,7 @@ from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.evaluator import Evaluator
 from xplainfi.engine.evaluators.out_of_bag import OutOfBagEvaluator, out_of_bag
 from xplainfi.engine.evaluators.whole_table import check_unbroken, probe
+from xplainfi.engine.journal import Journal
 from xplainfi.engine.needs import Needs
 from xplainfi.engine.recorder import Recorder
 
@@ -52,6 +53,8 @@ class Setup:
         What the method's tests need kept.
     batch_size, store_models, store_rows, fast_paths, debug
         The arguments and options of these names.
+    checkpoint : Path or None
+        The folder of this computation's journals.
     """
 
     task: Task
@@ -66,6 +69,7 @@ class Setup:
     store_rows: bool
     fast_paths: Any
     debug: bool
+    checkpoint: Path | None
 
 
 class Fold:
@@ -89,7 +93,12 @@ class Fold:
     """
 
     def __init__(
-        self, setup: Setup, needs: Needs, iteration: int, learner: Learner | None = None
+        self,
+        setup: Setup,
+        needs: Needs,
+        iteration: int,
+        journal: Journal,
+        learner: Learner | None = None,
     ) -> None:
         self.setup, self._needs, self.iteration = setup, needs, iteration
         self.features = setup.task.feature_names if needs.features is None else needs.features
@@ -97,9 +106,11 @@ class Fold:
         self.reads_neighbours = False
         self.train_rows = setup.resampling.train_set(iteration)
         self.test_rows = setup.resampling.test_set(iteration)
+        self.journal, learner = journal, learner or journal.known.get("learner")
         if learner is None and not setup.learner.is_trained:
             with self.explaining("Training"):
                 learner = self.train(self.features, repeat=0)
+            journal.keep("learner", learner)
         self.learner = learner or setup.learner
         if setup.resampling.out_of_bag:
             self.test_rows, self._unseen = out_of_bag(self.learner, setup.task, self.test_rows)
@@ -128,12 +139,7 @@ class Fold:
     def train(self, features: list[Name], repeat: int) -> Learner:
         """Train the learner on some features; with none, the featureless learner stands in."""
         task, learner = self.setup.task, self.setup.learner
-        if not features:
-            learner = mlr_learners.get(
-                task.featureless_key,
-                predict_type=learner.predict_type,
-                use_weights=learner.use_weights,
-            )
+        learner = learner if features else learner.featureless(task)
         seed = learner_seed(self.setup.seed, self.iteration, repeat)
         return learner.fitted(task, self.train_rows, seed, features, self._needs.like_for_like)
 
@@ -142,7 +148,7 @@ class Fold:
         """The test rows."""
         task = self.setup.task
         return task.table(
-            self.test_rows, list(dict.fromkeys([*task.feature_names, *self._needs.columns]))
+            self.test_rows, list(dict.fromkeys([*task.input_names, *self._needs.columns]))
         )
 
     def _black_box(self, learner: Learner) -> BlackBox:
@@ -150,7 +156,7 @@ class Fold:
         model = learner.model_for(self.setup.task)
         kinds = {measure.predict_type for measure in self.setup.measures}
         if self._needs.averages_draws:
-            kinds = {model.averaged_kind}
+            kinds = model.averaged_kinds
         elif model.completion_is_exact:
             kinds.add(learner.predict_type)
         return BlackBox(model, self.table, kinds, self.setup.batch_size)
@@ -199,6 +205,7 @@ class Fold:
                 return OutOfBagEvaluator(box, self._unseen)
         if self._needs.predictions_per_row and setup.fast_paths is not False:
             size = self._needs.predictions_per_row * setup.n_test_rows
+            box.marginalises = self._needs.marginalises
             fast = choose_evaluator(box, size if setup.fast_paths == "auto" else None, setup.debug)
             if fast is not None:
                 return fast
@@ -222,7 +229,8 @@ class Fold:
     @cached_property
     def truth(self) -> Truth:
         """The test rows' targets."""
-        return self.model.as_predicted(self.setup.task.ground_truth(self.test_rows))
+        truth = self.model.as_predicted(self.setup.task.ground_truth(self.test_rows))
+        return truth.against(lambda: self.evaluator.baseline)
 
     @cached_property
     def baseline(self) -> Output:

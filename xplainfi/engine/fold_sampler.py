@@ -182,13 +182,15 @@ class FoldSampler:
         found = [cast(ConditionalResidualSampler, s).plausible_targets(r) for s, r in requests]
         # A class that some part has not seen leaves it a point short.
         most = max(len(values) for values, _ in found)
-        values = [np.pad(v, ((0, most - len(v)), (0, 0)), "edge") for v, _ in found]
+        values = [
+            np.pad(v, [(0, most - len(v))] + [(0, 0)] * (v.ndim - 1), "edge") for v, _ in found
+        ]
         weights = [np.pad(w, ((0, most - len(w)), (0, 0))) for _, w in found]
         return Plausible(self._joined(values), self._joined(weights))
 
     def _others(self, features: list[Name]) -> list[Name]:
         drawn = set(features)
-        return [name for name in self._fold.setup.task.feature_names if name not in drawn]
+        return [name for name in self._fold.setup.task.input_names if name not in drawn]
 
     def _requests(
         self, features: list[Name], given: list[Name], repeats: range, rng: np.random.Generator

@@ -37,5 +37,8 @@ class Intervention(Generic[T_co]):
         raise NotImplementedError
 
     def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> Iterable[T_co]:
-        """Return or yield a record for each of some items, calling `advance` as they get done."""
+        """Return or yield a record for each of some items, calling `advance` as they get done.
+
+        A checkpoint keeps each record as soon as it is yielded.
+        """
         raise NotImplementedError

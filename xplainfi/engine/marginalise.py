@@ -1,20 +1,21 @@
 """The intervention "marginalise": predictions are averaged over draws of the absent columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product
-from typing import cast
+from itertools import groupby, product
+from typing import Any, cast
 
 import numpy as np
 from attrs import evolve, frozen
 
 from xplainfi.base.errors import listing
 from xplainfi.base.table import Table
+from xplainfi.base.threads import spans
 from xplainfi.base.types import Array, Name
 from xplainfi.core.truth import Output
 from xplainfi.engine.blocks import repeat_blocks
 from xplainfi.engine.coalition import Coalition
-from xplainfi.engine.coalition_value import Value, batches, n_probed
+from xplainfi.engine.coalition_value import Value, batches, n_probed, sums_by_batch
 from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
@@ -23,7 +24,7 @@ from xplainfi.engine.needs import Needs
 from xplainfi.samplers.sampler import FeatureSampler
 
 #: How many coalitions go together. Conditional ones share the drawing of their random numbers.
-_MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE = 128, 32
+_MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE, _SINGLE_AT_ONCE = 128, 32, 1024
 #: Draws of many columns at once stay in the cache for about this many rows.
 _CONDITIONAL_ROWS = 2048
 _MOST_CELLS = 2**23
@@ -32,7 +33,7 @@ _PARTS = 4
 _SHIFTS = 8
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Game:
     """The value of coalitions in any iteration.
 
@@ -64,11 +65,16 @@ class Game:
     @property
     def needs(self) -> Needs:
         """What an intervention that evaluates the game needs."""
-        return Needs(self.n_coalitions * self.n_samples, averages_draws=True)
+        marginal = isinstance(self.source, Table)
+        return Needs(self.n_coalitions * self.n_samples, averages_draws=True, marginalises=marginal)
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.array([len(player) for player in self.players])
 
     def model_rows(self, coalition: Coalition, n_test_rows: int, n_features: int) -> int:
         """Return how many rows the model would have to predict for a coalition."""
-        n_absent = sum(len(self.players[player]) for player in coalition.absent)
+        n_absent = self._sizes[coalition.absent].sum()
         one_row_for_all = n_absent == n_features and isinstance(self.source, Table)
         if coalition.row is not None or one_row_for_all:
             return self.n_samples
@@ -80,30 +86,27 @@ class FoldGame:
 
     def __init__(self, game: Game, fold: Fold, advance: Advance) -> None:
         self._game, self._fold, self._advance = game, fold, advance
-        self._position = {name: j for j, name in enumerate(fold.model.features)}
+        player_of = {name: i for i, player in enumerate(game.players) for name in player}
+        #: The player of each of the model's features; one more stands for none.
+        self._owners = [player_of.get(name, len(game.players)) for name in fold.model.features]
         if not isinstance(game.source, Table):
             self._sampler = FoldSampler(game.source, fold, game.refit_sampler, common_numbers=True)
             self._blocks = fold.row_blocks(_CONDITIONAL_ROWS)
 
     def _names(self, coalition: Coalition) -> list[Name]:
-        return [name for player in coalition.order for name in self._game.players[player]]
+        return [name for player in coalition.absent for name in self._game.players[player]]
 
-    def values(self, coalitions: Sequence[Coalition]) -> list[Value]:
-        """Return the coalitions' values. That of a single row is its loss."""
+    def values(self, coalitions: Sequence[Coalition]) -> Iterator[Value]:
+        """Yield the coalitions' values as they are done. That of a single row is its loss."""
         fold, marginal = self._fold, isinstance(self._game.source, Table)
         evaluate = self._marginal if marginal else self._conditional
         most = _MARGINAL_AT_ONCE if marginal else _CONDITIONAL_AT_ONCE
-        values: dict[int, Value] = {}
         cells = len(fold.table) * fold.truth.width
-        for single in (False, True):
-            chosen = [i for i, each in enumerate(coalitions) if (each.row is not None) == single]
-            step = most if single else min(max(1, _MOST_CELLS // cells), most)
-            for start in range(0, len(chosen), step):
-                batch = chosen[start : start + step]
-                some = [coalitions[i] for i in batch]
-                means = np.array(fold.in_one_call(evaluate, some, self._describe))
-                values |= zip(batch, self._valued(some, means), strict=True)
-        return [values[i] for i in range(len(coalitions))]
+        for single, run in groupby(coalitions, lambda each: each.row is not None):
+            alike, step = list(run), min(max(1, _MOST_CELLS // cells), most)
+            for span in spans(len(alike), _SINGLE_AT_ONCE if single else step):
+                means = np.array(fold.in_one_call(evaluate, alike[span], self._describe))
+                yield from self._valued(alike[span], means)
 
     def _valued(self, coalitions: list[Coalition], means: Array) -> list[Value]:
         """Score mean predictions, which under the jackknife come for each half of the draws."""
@@ -115,20 +118,29 @@ class FoldGame:
             return 2 * score(output) - sum(map(score, halves)) / 2 if halves else score(output)
 
         scores = debiased(fold.scores).T if rows is None else self._losses(output, rows).T
-        if len(fold.setup.resampling) > 1:
-            return list(map(Value, scores))
-        if rows is None:
-            by_batch = debiased(self._by_batch)
-        else:
+        nothing, alone = [None] * len(scores), len(fold.setup.resampling) == 1
+        stores, marginal = (
+            fold.setup.store_rows and rows is None,
+            isinstance(self._game.source, Table),
+        )
+        losses = debiased(self._row_losses) if rows is None and (alone or stores) else None
+        by_batch: Any = nothing
+        if alone and losses is not None:
+            by_batch = sums_by_batch(losses, fold.setup.measures, fold.truth, self._batches)
+        elif alone:
             by_batch = (
                 scores[..., None] * np.eye(self._batches.max() + 1)[self._batches[rows], None]
             )
-        nothing = [None] * len(scores)
-        stored = [output.part(slice(i, i + 1)) for i in range(len(scores) * fold.setup.store_rows)]
-        marginal = isinstance(self._game.source, Table)
-        shifted = nothing if marginal else self._shifted(fold.model.averageable(output))
-        values = list(map(Value, scores, by_batch, shifted, stored or nothing))
-        for i, each in enumerate(coalitions if marginal and rows is None else ()):
+        shifted = (
+            self._shifted(fold.model.averageable(output)) if alone and not marginal else nothing
+        )
+        outputs = [
+            output.part(slice(i, i + 1))
+            for i in range(len(scores) * (stores and fold.needs_all_rows))
+        ]
+        kept: Any = losses if stores else nothing
+        values = list(map(Value, scores, by_batch, shifted, outputs or nothing, nothing, kept))
+        for i, each in enumerate(coalitions if alone and marginal and rows is None else ()):
             if len(each.absent) == len(self._game.players):
                 values[i] = evolve(values[i], by_reference=self._by_reference())
         return values
@@ -137,18 +149,11 @@ class FoldGame:
     def _batches(self) -> Array:
         return batches(self._fold.setup.task, self._fold.test_rows)
 
-    def _by_batch(self, output: Output) -> Array:
-        """Return what each batch of rows adds to a mean loss, by coalition, measure and batch."""
-        fold, batch = self._fold, self._batches
-        found = np.zeros((output.n_repeats, len(fold.setup.measures), batch.max() + 1))
-        for k, measure in enumerate(fold.setup.measures):
-            if measure.is_mean_loss:
-                truth = measure.view(fold.truth)
-                losses = measure.losses(truth, output)
-                if truth.weights is not None:
-                    losses = np.where(truth.weights > 0, losses * truth.weights, 0)
-                found[:, k] = losses @ np.eye(found.shape[2])[batch] / truth.weight
-        return found
+    def _row_losses(self, output: Output) -> Array:
+        """Return `Value.losses` by coalition."""
+        truth, measures = self._fold.truth, self._fold.setup.measures
+        zeros = np.zeros((output.n_repeats, len(truth)))
+        return np.stack([m.losses(truth, output) if m.is_mean_loss else zeros for m in measures], 1)
 
     def _by_reference(self) -> Array | None:
         """Return `Value.by_reference`, from one ordering of the players and its reverse."""
@@ -190,16 +195,23 @@ class FoldGame:
         return f"Marginalising {listing(self._names(coalition))}"
 
     def _absent(self, coalitions: list[Coalition]) -> Array:
-        absent = np.zeros((len(coalitions), len(self._position)), dtype=bool)
+        absent = np.zeros((len(coalitions), len(self._game.players) + 1), dtype=bool)
         for marks, coalition in zip(absent, coalitions, strict=True):
-            marks[[self._position[n] for n in self._names(coalition) if n in self._position]] = True
-        return absent
+            marks[coalition.absent] = True
+        return absent.take(self._owners, axis=1)
 
     def _marginal(self, coalitions: list[Coalition]) -> Array:
         """Return the mean predictions over the reference rows, by coalition, row and output."""
         reference = cast(Table, self._game.source)
-        marked = Coalitions(self._absent(coalitions), reference, _single_rows(coalitions))
-        means = self._fold.evaluator.marginalise(marked)
+        absent, rows = self._absent(coalitions), _single_rows(coalitions)
+        if rows is None:
+            means = self._fold.evaluator.marginalise(Coalitions(absent, reference))
+        else:  # Equal coalitions go side by side, where they can share work.
+            order = np.argsort([each.bits for each in coalitions], kind="stable")
+            means = self._fold.evaluator.marginalise(
+                Coalitions(absent[order], reference, rows[order])
+            )
+            means = means[np.argsort(order)]
         self._advance(len(coalitions))
         return means
 
@@ -216,7 +228,9 @@ class FoldGame:
         totals = np.zeros((len(coalitions), n_parts, *own.shape))
         for block in self._blocks:
             sampler, evaluator = self._sampler.for_block(block)
-            for repeats in repeat_blocks(n_samples, len(block.rows) * fold.setup.task.n_features):
+            for repeats in repeat_blocks(
+                n_samples, len(block.rows) * max(fold.setup.task.n_features, fold.truth.width)
+            ):
                 for total, names, rng in zip(totals, absent, rngs, strict=True):
                     if names:
                         (output,) = evaluator.replace([sampler.draw(names, None, repeats, rng)])
@@ -269,7 +283,8 @@ class Marginalise(Intervention[Value]):
     def __len__(self) -> int:
         return max(map(len, self.coalitions.values()))
 
-    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> list[Value]:
+    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> Iterator[Value]:
         """Return the values of some coalitions."""
         own = self.coalitions[fold.iteration]
-        return FoldGame(self.game, fold, advance).values([own[i] for i in items if i < len(own)])
+        if wanted := [own[i] for i in items if i < len(own)]:
+            yield from FoldGame(self.game, fold, advance).values(wanted)

@@ -26,6 +26,8 @@ class Needs:
     like_for_like : bool
         Whether a model of fewer features keeps the full one's `mtry`, and that of none predicts
         each measure's best constant.
+    marginalises : bool
+        Whether it calls the evaluator's `marginalise` rather than its `replace`.
 
     Examples
     --------
@@ -39,3 +41,4 @@ class Needs:
     features: list[Name] | None = None
     columns: Sequence[Name] = ()
     like_for_like: bool = False
+    marginalises: bool = False

@@ -16,8 +16,8 @@ class Plausible:
 
     Attributes
     ----------
-    values, weights : ndarray of shape (n_points, n_rows)
-        Numbers or classes, and their probabilities.
+    values, weights : ndarray with the points and rows first
+        Targets as `Truth` has them, and their probabilities.
     """
 
     values: Array
@@ -31,12 +31,15 @@ class Plausible:
         """Return Σ (y - h) (m - h) and Σ (m - h)², over rows and any classes.
 
         y is the target, m its mean here, and h the mean prediction. Both sums are 0 if there are
-        only decision values.
+        only decision values, or censored times.
         """
         y, k = truth.values, truth.n_classes
-        if not k:
-            m, h = (self.values * self.weights).sum(axis=0), output["response"].mean(axis=0)
-        elif "prob" in output or "response" in output:
+        if not k and truth.columns():
+            m, h = (
+                np.einsum("pr...,pr->r...", self.values, self.weights),
+                output["response"].mean(0),
+            )
+        elif k and ("prob" in output or "response" in output):
             y, m = _shares(y[None], 1.0, k), _shares(self.values, self.weights, k)
             votes = 1 / output.n_repeats
             h = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar, cast
 
 import numpy as np
-from attrs import frozen
+from attrs import evolve, frozen
 
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array
@@ -97,6 +97,26 @@ class Record:
         for repeats, block, donors, _ in self._batches:
             found[repeats.start : repeats.stop, block.rows] = donors[-1] if donors else -1
         return found
+
+    def for_rows(
+        self, block: RowBlock, scores: Array, recorders: dict[tuple[type[Recorder], str], Recorder]
+    ) -> "Record":
+        """Return the record of some test rows, given their scores and recorders.
+
+        It has no orthogonal estimate, whose control is 0 on average only over all rows.
+        """
+        sizes, store, batches = evolve(self._sizes, n_rows=len(block.rows)), None, []
+        if self.store is not None:
+            store = Store(self.store.in_order().part(rows=block.rows), slice(None))
+            donors = self.donors()
+            context = (
+                RowBlock(block.truth, block.baseline),
+                () if donors is None else [donors[:, block.rows]],
+            )
+            batches = [(range(sizes.n_repeats), *context, None)]
+        return Record(
+            scores, store, self.has_donors, sizes, recorders, list(batches), None, self.fit_variance
+        )
 
     def recorded(self, kind: type[R], measure: Measure) -> R:
         """Return a recorder that has seen every batch: during the run, or now from the store."""
@@ -194,8 +214,8 @@ class Recording:
             kept = (donors, plausible) if needed else ((), None)
             self._batches.append((repeats, block, *kept))
 
-    def finish(self) -> Record:
-        """Return the record."""
+    def finish(self, n_coefficients: float | None = None, fit_variance: float = 0.0) -> Record:
+        """Return the record; the arguments are as in `Record`."""
         return Record(
             self._scorer.scores,
             self._store,
@@ -203,6 +223,8 @@ class Recording:
             self._sizes,
             self._recorders,
             self._batches,
+            n_coefficients,
+            fit_variance,
         )
 
 

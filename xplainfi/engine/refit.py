@@ -1,6 +1,6 @@
 """The intervention "refit": the learner is trained anew on a subset of the columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
@@ -9,6 +9,7 @@ from xplainfi.base.types import Name
 from xplainfi.core.truth import Output
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.intervention import Advance, Intervention
+from xplainfi.engine.least_squares import LeastSquares
 from xplainfi.engine.needs import Needs
 from xplainfi.engine.recording import Record, start_recordings
 
@@ -42,34 +43,37 @@ class Refit(Intervention[Record]):
     def __len__(self) -> int:
         return len(self.subsets)
 
-    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> list[Record]:
+    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> Iterator[Record]:
         """Score a model for each of some subsets."""
         block, baseline = fold.all_rows, fold.model.completion(fold.baseline)
         measured = {"response", *(measure.predict_type for measure in fold.setup.measures)}
         # The featureless learner may give more kinds of output than the refitted models do.
-        kinds = baseline.kinds if fold.features else measured
+        kinds = [kind for kind in baseline.kinds if fold.features or kind in measured]
         like = Output(**{kind: baseline[kind] for kind in kinds})
         recordings = start_recordings(fold, [block], len(items), self.n_repeats, like)
-        records = []
+        closed_form = LeastSquares.of(fold) if len(self) > 2 else None
         for i, recording in zip(items, recordings, strict=True):
             outputs = []
             for repeat in range(self.n_repeats):
                 is_baseline = self.subsets[i] == fold.features and not repeat
-                outputs.append(baseline if is_baseline else _refit(fold, self.subsets[i], repeat))
+                outputs.append(
+                    baseline if is_baseline else _refit(fold, self.subsets[i], repeat, closed_form)
+                )
                 advance(1 / self.n_repeats)
             if self.subsets[i]:
                 for repeat, output in enumerate(outputs):
                     recording.add(output, range(repeat, repeat + 1), block)
-                records.append(recording.finish())
+                yield recording.finish()
             else:  # Its output has the measures' own constants too, so it needs its own store.
-                records.append(Record.of(fold, Output.join(outputs)))
-        return records
+                yield Record.of(fold, Output.join(outputs))
 
 
-def _refit(fold: Fold, subset: list[Name], repeat: int) -> Output:
+def _refit(fold: Fold, subset: list[Name], repeat: int, closed_form: LeastSquares | None) -> Output:
     """Return the predictions of a model that is trained on some features."""
     kept = set(subset)
     left_out = [name for name in fold.setup.task.feature_names if name not in kept]
+    if subset and closed_form and (found := closed_form.without(left_out)):
+        return found
     shorter = 0 < len(subset) < len(left_out)
     what = f"on {listing(subset)}" if shorter else f"without {listing(left_out)}"
     with fold.explaining(f"Refitting {what}"):

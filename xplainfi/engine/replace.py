@@ -1,10 +1,10 @@
 """The intervention "replace": a sampler's draws take the place of some columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 
 import numpy as np
-from attrs import define, evolve, frozen
+from attrs import define, frozen
 
 from xplainfi.base.errors import listing
 from xplainfi.base.table import Draws
@@ -67,33 +67,31 @@ class Replace(Intervention[Record]):
     def __len__(self) -> int:
         return len(self.feature_sets)
 
-    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> list[Record]:
+    def run(self, fold: Fold, items: Sequence[int], advance: Advance) -> Iterator[Record]:
         """Score the model with each of some feature sets replaced."""
         sampler = FoldSampler(self.sampler, fold, self.refit_sampler)
         targets = sampler.for_targets() if self.models_target else None
-        blocks, n_rows = fold.row_blocks(), len(fold.test_rows)
-        repeat_ranges = repeat_blocks(self.n_repeats, n_rows)
+        blocks, n_rows, width = fold.row_blocks(), len(fold.test_rows), fold.truth.width
+        repeat_ranges = repeat_blocks(self.n_repeats, max(n_rows, len(blocks[0].rows) * width))
         recordings = start_recordings(fold, blocks, len(items), self.n_repeats, fold.baseline)
         work = [
             _Item(self.feature_sets[i], fold.stream(*self.feature_sets[i]), recording)
             for i, recording in zip(items, recordings, strict=True)
         ]
-        step = _MOST_SETS
+        counts: Sequence[float | None] = [None] * len(work)
+        if self.models_target:
+            counts = count_coefficients(fold.evaluator, [item.columns for item in work])
+        step, cells = _MOST_SETS, len(repeat_ranges[-1]) * n_rows
         if len(blocks) > 1 and fold.needs_all_rows:
-            held_back = len(repeat_ranges[-1]) * n_rows * fold.truth.width
-            step = max(1, min(step, MOST_CELLS // held_back))
-        for start, repeats, block in product(range(0, len(work), step), repeat_ranges, blocks):
-            self._run_block(
-                fold, sampler, targets, work[start : start + step], repeats, block, advance
-            )
-        records = [recording.finish() for recording in recordings]
-        for i, item in enumerate(work):
-            if item.fit_variance:
-                records[i] = evolve(records[i], fit_variance=item.fit_variance)
-        if not self.models_target:
-            return records
-        counts = count_coefficients(fold.evaluator, [item.columns for item in work])
-        return [evolve(r, n_coefficients=count) for r, count in zip(records, counts, strict=True)]
+            step = max(1, min(step, MOST_CELLS // (cells * width)))
+        if fold.setup.checkpoint is not None:  # As few as go at full speed, so that little is lost.
+            step = min(step, fold.evaluator.sets_per_call(cells // len(blocks)))
+        for start in range(0, len(work), step):
+            some = work[start : start + step]
+            for repeats, block in product(repeat_ranges, blocks):
+                self._run_block(fold, sampler, targets, some, repeats, block, advance)
+            for item, count in zip(some, counts[start:], strict=False):
+                yield item.recording.finish(count, item.fit_variance)
 
     def _run_block(
         self,
@@ -109,7 +107,7 @@ class Replace(Intervention[Record]):
         sampler, evaluator = fold_sampler.for_block(block)
         targets = sampler if targets is fold_sampler else targets and targets.for_block(block)[0]
         cells = len(repeats) * len(block.rows)
-        size = evaluator.sets_per_call(cells)
+        size = min(evaluator.sets_per_call(cells), max(1, MOST_CELLS // cells // fold.truth.width))
         for batch in (work[start : start + size] for start in range(0, len(work), size)):
             # What the model never reads needs no draws, and has an importance of exactly 0.
             draws = [

@@ -1,18 +1,23 @@
 """The one loop: resample, intervene, score; and how its work is spread over workers."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from copy import copy
 from typing import Generic, TypeVar
 
 import numpy as np
 from attrs import evolve, frozen
 
-from xplainfi.base.parallel import count_workers, progress_bar, run_jobs, runs_here
+from xplainfi.base.parallel import count_workers, run_jobs, runs_here
+from xplainfi.base.progress import move_to, progress_bar, reports_from_workers
 from xplainfi.base.types import Array
 from xplainfi.core.learner import Learner
+from xplainfi.core.measure import Measure
 from xplainfi.core.prediction import Prediction
 from xplainfi.core.truth import Completion, Output, Truth
 from xplainfi.engine.fold import Fold, Setup
 from xplainfi.engine.intervention import Advance, Intervention
+from xplainfi.engine.journal import Journal
 from xplainfi.engine.needs import Needs
 
 T = TypeVar("T")
@@ -44,6 +49,12 @@ class Baseline:
     evaluator: str
     reads_neighbours: bool
 
+    def for_rows(self, rows: Array, measures: Sequence[Measure]) -> "Baseline":
+        """Return the baseline of the test rows at some positions, under some measures."""
+        truth, output = self.truth.take(rows), self.output.part(rows=rows)
+        scores = np.concatenate([measure.scores(truth, output) for measure in measures])
+        return evolve(self, row_ids=self.row_ids[rows], truth=truth, output=output, scores=scores)
+
     def prediction(self, output: Output | None = None) -> Prediction:
         """Return the `Prediction` of the baseline, or of another output for the same rows."""
         chosen = self.output if output is None else output
@@ -69,12 +80,8 @@ class FoldResult(Generic[T]):
     learner: Learner | None
 
 
-def _ignore(amount: float) -> None:
-    """Stand in for the progress bar, which a worker cannot reach."""
-
-
 def _train(setup: Setup, needs: Needs, iteration: int) -> Learner:
-    return Fold(setup, needs, iteration).learner
+    return Fold(setup, needs, iteration, Journal(setup.checkpoint, iteration)).learner
 
 
 def _work(
@@ -85,22 +92,34 @@ def _work(
     items: Sequence[int],
     advance: Advance,
 ) -> FoldResult[T]:
-    fold = Fold(setup, intervention.needs, iteration, learner)
-    scores = fold.baseline_scores  # First, so that a model that fails does so before long work.
-    records = list(intervention.run(fold, items, advance))
-    baseline = Baseline(
-        fold.test_rows,
-        fold.truth,
-        fold.baseline,
-        fold.model.completion,
-        scores,
-        fold.evaluator.name,
-        fold.reads_neighbours,
-    )
+    """Carry out those of some items that the journal does not have yet."""
+    journal = Journal(setup.checkpoint, iteration)
+    fold, done = Fold(setup, intervention.needs, iteration, journal, learner), journal.known
+    missing = [i for i in items if i not in done]
+    advance(len(items) - len(missing))
+    if "baseline" not in done:  # First, so that a model that fails does so before long work.
+        scores, completion = fold.baseline_scores, fold.model.completion
+        done["baseline"] = Baseline(
+            fold.test_rows,
+            fold.truth,
+            fold.baseline,
+            completion,
+            scores,
+            fold.evaluator.name,
+            False,
+        )
+        journal.keep("baseline", done["baseline"])
+    # An iteration may have fewer records than the intervention has items.
+    for i, record in zip(
+        missing, intervention.run(fold, missing, advance) if missing else (), strict=False
+    ):
+        done[i] = record, fold.reads_neighbours
+        journal.keep(i, done[i])
+    found = [done[i] for i in items if i in done]
+    baseline = evolve(done["baseline"], reads_neighbours=any(reads for _, reads in found))
     trained_here = learner is None and not setup.learner.is_trained
-    return FoldResult(
-        baseline, records, fold.learner if trained_here and setup.store_models else None
-    )
+    kept = fold.learner if trained_here and setup.store_models else None
+    return FoldResult(baseline, [record for record, _ in found], kept)
 
 
 def _merge(parts: list[FoldResult[T]], trained: Learner | None) -> FoldResult[T]:
@@ -132,18 +151,19 @@ def run(
     trained: dict[int, Learner] = {}
     parts: dict[int, list[FoldResult[T]]] = {i: [] for i in iterations}
     total = len(iterations) * len(items)
-    with progress_bar(total, label) as bar:
+    with progress_bar(total, label) as bar, ExitStack() as stack:
 
         def advance(amount: float) -> None:
-            bar.update(min(amount, total - bar.n))  # Fractions can add up to a little more.
+            move_to(bar, bar.n + amount)
 
+        report = advance if here else stack.enter_context(reports_from_workers(bar))
         if shared and not setup.learner.is_trained:
             fits = [(setup, intervention.needs, i) for i in shared]
             trained |= zip(shared, run_jobs(_train, fits, n_jobs), strict=True)
         work = [(i, some) for i in iterations for some in (shares if i in shared else [items])]
-        report = advance if here else _ignore
-        jobs = [(setup, intervention, i, trained.get(i), some, report) for i, some in work]
+        jobs = [(setup, intervention, i, trained.get(i), some, copy(report)) for i, some in work]
+        finished = 0
         for (i, some), part in zip(work, run_jobs(_work, jobs, n_jobs), strict=True):
             parts[i].append(part)
-            bar.update(0 if here else len(some))
+            move_to(bar, finished := finished + len(some))
     return [_merge(parts[i], trained.get(i) if setup.store_models else None) for i in iterations]

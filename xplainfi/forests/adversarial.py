@@ -7,9 +7,11 @@ from sys import maxsize
 import numpy as np
 import pandas as pd
 from attrs import frozen
+from scipy.spatial import KDTree
 from scipy.special import ndtr, ndtri
 
 from xplainfi.base.seeds import draw_seed
+from xplainfi.base.threads import count_threads, in_threads, spans
 from xplainfi.base.types import Array
 from xplainfi.forests.adversarial_kernels import Densities, choose_leaves
 from xplainfi.forests.cart.forest import Sampling, grow_forest
@@ -153,13 +155,17 @@ class AdversarialForest:
         """Draw leaves by repeat and row. NaN is no evidence, and -1 a level that was not seen."""
         trees, n = self.forest.trees, len(evidence)
         uniform, chosen = rng.random((n_repeats, n)), np.full((n_repeats, n), -1)
-        scratch = (*np.empty((2, len(trees.nodes) + 1), dtype=np.intp), np.empty(len(trees.nodes)))
-        # Few rows per call, so that Ctrl-C gets through.
-        X, step = ranked(evidence, self.forest.ranks), max(1, 20_000_000 // len(trees.nodes))
-        for start in range(0, 0 if np.isnan(X).all() else n, step):
-            choose_leaves(
-                trees, self.densities, X, (start, min(start + step, n)), uniform, chosen, scratch
-            )
+        X, size = ranked(evidence, self.forest.ranks), len(trees.nodes) + 1
+        # Rows that are near each other go together, since they visit the same nodes.
+        order = KDTree(np.nan_to_num(X), 64, balanced_tree=False).indices
+
+        def fill(span: slice) -> None:
+            scratch = (*np.empty((2, size), dtype=np.intp), np.empty(size))
+            choose_leaves(trees, self.densities, X, order[span], uniform, chosen, scratch)
+
+        if not np.isnan(X).all():  # Few rows per call, so that Ctrl-C gets through.
+            n_threads = count_threads(n * len(trees.roots) * 100)
+            in_threads(fill, spans(n, max(1, 20_000_000 // size), n_threads), n_threads)
         weights = np.cumsum(np.exp(self.densities.log_weight))
         chosen[chosen < 0] = np.searchsorted(weights, uniform[chosen < 0] * weights[-1])
         return chosen

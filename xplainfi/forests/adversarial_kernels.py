@@ -69,17 +69,17 @@ def choose_leaves(
     trees: Trees,
     densities: Densities,
     X: Array,
-    span: tuple[int, int],
+    rows: Array,
     uniform: Array,
     chosen: Array,
     scratch: tuple[Array, ...],
 ) -> None:
-    """Draw leaves for a span of rows, by their weight times the density of the evidence.
+    """Draw leaves for some rows, by their weight times the density of the evidence.
 
     NaN in `X` is no evidence. A row that no leaf matches keeps what `chosen` holds.
     """
     stack, matches, weights = scratch
-    for row in range(span[0], span[1]):
+    for row in rows:
         x, count, largest = X[row], 0, -np.inf
         for root in trees.roots:
             stack[0], depth = root, 1

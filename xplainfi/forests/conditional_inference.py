@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from attrs import define
-from joblib import Parallel, delayed
+from joblib import effective_n_jobs
 from scipy.special import ndtri
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from xplainfi.base.errors import InputError
 from xplainfi.base.params import Param, ParamSet, choice, flag, integer, real
 from xplainfi.base.seeds import SEED_LIMIT, draw_seed, stream
+from xplainfi.base.threads import count_threads, in_threads
 from xplainfi.base.types import Array, RandomState
 from xplainfi.kernels.nodes import Ensemble, Trees, build_trees
 
@@ -112,9 +113,9 @@ class _Trees(BaseEstimator):  # type: ignore[misc]
             return *tree, bag
 
         numbers = range(values.get("n_estimators", 1))
-        grown = Parallel(values.get("n_jobs", 1), require="sharedmem")(
-            map(delayed(one_tree), numbers)
-        )
+        asked = values.get("n_jobs")
+        n_threads = effective_n_jobs(asked) if asked else count_threads(300 * len(numbers) * len(y))
+        grown = in_threads(one_tree, numbers, n_threads)
         link = "shares" if classifies else "identity"
         self.ensemble_ = Ensemble(_as_arrays(grown), link, divisor=len(grown))
         self.bags_ = np.array([tree[-1] for tree in grown])
@@ -304,7 +305,7 @@ class ConditionalInferenceForestClassifier(ConditionalInferenceTreeClassifier):
     max_samples : int or float, optional
         The number or share of its rows that a tree keeps.
     n_jobs : int, optional
-        The number of threads; the result does not depend on it.
+        The number of threads, by default all that may be used; the result does not depend on it.
 
     Attributes
     ----------

@@ -14,13 +14,14 @@ else the rows. Donors, fitted samplers, reference rows and random orderings add 
 from typing import Any
 
 import numpy as np
-from attrs import evolve
+from attrs import evolve, frozen
 
 from xplainfi.base.errors import InputError, warn
 from xplainfi.base.types import Array
 from xplainfi.inference.ci_method import CIMethod, ci_methods
 from xplainfi.inference.donors import DonorEffects
 from xplainfi.inference.evidence import Evidence, Splits
+from xplainfi.inference.halves import variance_of_halves
 from xplainfi.inference.orthogonal import Controls
 from xplainfi.inference.row_tests import mean_gain, totals_of
 from xplainfi.inference.rows import LossChanges
@@ -80,6 +81,45 @@ def point_estimate(evidence: Evidence) -> Array:
     return evidence.importance
 
 
+@frozen(eq=False)
+class Uncertainty:
+    """Estimates by feature, and what makes them uncertain.
+
+    Attributes
+    ----------
+    estimate : ndarray
+        The estimates.
+    sampling : Component
+        The variance from the choice of the rows.
+    deviations : ndarray of shape (n_features, n_pieces)
+        What each unit, division or iteration has added to that.
+    others : list of Component
+        The variances from the method's own random choices.
+    procedure : str
+        How `sampling` was found.
+    """
+
+    estimate: Array
+    sampling: Component
+    deviations: Array
+    others: list[Component]
+    procedure: str
+
+    def take(self, features: list[int]) -> "Uncertainty":
+        """Return that of the features at some positions."""
+        sampling, *others = (
+            (variance[features], np.broadcast_to(df, variance.shape)[features])
+            for variance, df in (self.sampling, *self.others)
+        )
+        return Uncertainty(
+            self.estimate[features],
+            sampling,
+            self.deviations[features],
+            list(others),
+            self.procedure,
+        )
+
+
 class Auto(CIMethod):
     """Chooses the procedure, and names it in the table."""
 
@@ -87,11 +127,8 @@ class Auto(CIMethod):
 
     def estimate(self, evidence: Evidence, hypothesis: Hypothesis, **options: Any) -> Estimates:
         """Return the t test, with an interval that leans upwards."""
-        if problem := why_invalid(evidence):
-            raise InputError(f"No interval is valid here, because {problem}")
-        for_learner = is_for_learner(evidence.splits)
-        estimate, parts, procedure = (_of_learner if for_learner else _of_model)(evidence)
-        se, df = combine(parts)
+        for_learner, known = is_for_learner(evidence.splits), uncertainty_of(evidence)
+        estimate, (se, df) = known.estimate, combine([known.sampling, *known.others])
         if np.isnan(se[np.isfinite(estimate)]).any():
             warn(
                 f"Some intervals are NaN, because {evidence.measure.id!r} is undefined on halves "
@@ -101,37 +138,59 @@ class Auto(CIMethod):
         found = skewed_t(estimate - evidence.null, se, df, hypothesis, downwards=for_learner)
         found = found.shifted(evidence.null)
         models = "these models" if evidence.family in ("refit", "spvim") else "this model"
-        notes = {"procedure": procedure, "interval_for": "the learner" if for_learner else models}
+        notes = {
+            "procedure": known.procedure,
+            "interval_for": "the learner" if for_learner else models,
+        }
         return evolve(found, importance=evidence.importance, notes=notes)
 
 
-def _of_model(evidence: Evidence) -> tuple[Array, list[Component], str]:
+def uncertainty_of(evidence: Evidence) -> Uncertainty:
+    """Return the estimates with their variances, or raise an error if no interval is valid."""
+    if evidence.splits.tests_seen_rows:
+        raise InputError("No interval is valid on rows that the model was trained on.")
+    if problem := why_invalid(evidence):
+        raise InputError(f"No interval is valid here, because {problem}")
+    return (_of_learner if is_for_learner(evidence.splits) else _of_model)(evidence)
+
+
+def _from_halves(halves: Array, n_units: int) -> tuple[Component, Array]:
+    return variance_of_halves(halves, n_units), (halves[:, 0] - halves[:, 1]).T
+
+
+def _of_model(evidence: Evidence) -> Uncertainty:
     splits = evidence.splits
     if evidence.measure.is_mean_loss:
         rows = evidence.by_row(kind="orthogonal" if evidence.has_orthogonal else "mean")
         totals = totals_of(rows, evidence)
-        excess, se = totals.estimate()
-        own, procedure = (se**2, totals.numerator.shape[1] - 1), f"t over test {splits.unit_name}"
+        (excess, se), deviations = totals.estimate(), totals.residuals
+        own: Component = se**2, deviations.shape[1] - 1
+        procedure = f"t over test {splits.unit_name}"
     else:
-        excess = evidence.importance - evidence.null
-        own, procedure = evidence.halves_of_test_rows(), f"halves of test {splits.unit_name}"
-    sampler = evidence.sampler_variance() * excess**2, np.inf
-    return excess + evidence.null, [own, sampler, *evidence.monte_carlo()], procedure
+        excess, procedure = (
+            evidence.importance - evidence.null,
+            f"halves of test {splits.unit_name}",
+        )
+        own, deviations = _from_halves(evidence.halves_of_test_rows(), splits.n_tested_units)
+    others = [(evidence.sampler_variance() * excess**2, np.inf), *evidence.monte_carlo()]
+    return Uncertainty(excess + evidence.null, own, deviations, others, procedure)
 
 
-def _of_learner(evidence: Evidence) -> tuple[Array, list[Component], str]:
+def _of_learner(evidence: Evidence) -> Uncertainty:
     splits, estimate = evidence.splits, point_estimate(evidence)
     if not needs_halves(splits):
         ratio = float(np.mean(splits.n_test / splits.n_train))
         se = np.asarray(corrected_t(evidence.by_iteration, ratio, Hypothesis()).se)
-        df = min(len(splits), splits.n_units) - 1
-        return estimate, [(se**2, df)], f"corrected t over {splits.unit_name} left out"
+        own = se**2, min(len(splits), splits.n_units) - 1
+        deviations = evidence.by_iteration - evidence.importance[:, None]
+        return Uncertainty(
+            estimate, own, deviations, [], f"corrected t over {splits.unit_name} left out"
+        )
     # Random orderings are as noisy in a half as in the whole, so halves show half their variance.
     orderings = [(variance / 2, df) for variance, df in evidence.monte_carlo()]
-    return (
-        estimate,
-        [evidence.halves_of_data(), *orderings],
-        f"refits on halves of the {splits.unit_name}",
+    sampling = _from_halves(evidence.halves_of_data(), splits.n_units)
+    return Uncertainty(
+        estimate, *sampling, orderings, f"refits on halves of the {splits.unit_name}"
     )
 
 

@@ -13,6 +13,7 @@ that the b_u² have counted already, so their sum is subtracted.
 """
 
 from collections.abc import Sequence
+from copy import copy
 
 import numpy as np
 
@@ -61,6 +62,13 @@ class DonorEffects(Recorder):
         for ids in donors:
             np.add.at(self.totals, ids.ravel(), terms)
         self.squares += len(donors) * float(terms @ terms)
+
+    def for_rows(self, rows: Array, spread: float) -> "DonorEffects":
+        """Scale the effects down, taking a donor to move some rows as it moves all."""
+        twin, factor = copy(self), spread * len(rows) / self.sizes.n_rows
+        twin.totals = None if self.totals is None else self.totals * factor
+        twin.squares = self.squares * factor**2
+        return twin
 
 
 def donor_variance(

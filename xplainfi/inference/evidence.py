@@ -120,12 +120,14 @@ class Evidence:
     family : str
         That of the method.
     halves_of_test_rows, halves_of_data : callable
-        Each returns the importances' variance and its degrees of freedom, from halves: of one
-        model's test rows, or of all rows with the method run again.
+        Each returns the importances by division, half and feature: for halves of one model's test
+        rows, or of all rows with the method run again.
     monte_carlo : callable
-        Returns the same for each of SAGE's and SPVIM's random choices.
+        Returns a variance and its degrees of freedom for each random choice of SAGE and SPVIM.
     sampler_variance : callable
         Returns each importance's relative variance from a sampler's fitted parameters.
+    rows_digest : callable
+        Returns a text that is equal for results that rest on the same rows.
     """
 
     measure: Measure
@@ -137,10 +139,11 @@ class Evidence:
     has_orthogonal: bool
     has_predictions: bool
     family: str
-    halves_of_test_rows: Callable[[], Component]
-    halves_of_data: Callable[[], Component]
+    halves_of_test_rows: Callable[[], Array]
+    halves_of_data: Callable[[], Array]
     monte_carlo: Callable[[], list[Component]]
     sampler_variance: Callable[..., Array]
+    rows_digest: Callable[[], str]
     _by_iteration: Callable[[], Array]
     _by_row: Callable[[Measure, str], RowGains]
 

@@ -15,7 +15,7 @@ from xplainfi.inference.statistics.ranks import sign_test, wilcoxon_test
 
 RANK_TESTS = {"wilcoxon": wilcoxon_test, "binomial": sign_test}
 _TESTS = ("t", "wilcoxon", "fisher", "binomial")
-_DEFAULT_FLIPS = 1999
+_DEFAULT_FLIPS, _MOST_FLIPS = 1999, 10**7
 _MEAN_INSTEAD = dict.fromkeys(["regr.sae", "regr.medae", "regr.maxae"], "regr.mae")
 
 
@@ -24,7 +24,9 @@ def check_test(test: str, n_flips: int | None) -> tuple[str, int]:
     test = check_choice("test", test, _TESTS)
     if n_flips is not None and test != "fisher":
         raise InputError(f"`B` has no effect with test={test!r}; change one of them.")
-    return test, _DEFAULT_FLIPS if n_flips is None else check_count("B", n_flips)
+    if (count := _DEFAULT_FLIPS if n_flips is None else check_count("B", n_flips)) > _MOST_FLIPS:
+        raise InputError(f"`B` is {count:,}; the limit is {_MOST_FLIPS:,}. Use fewer sign flips.")
+    return test, count
 
 
 def mean_loss_of(name: str, evidence: Evidence) -> Measure:

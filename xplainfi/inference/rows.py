@@ -1,6 +1,8 @@
 """How each test row's loss changes: recorded per iteration, and pooled over the iterations."""
 
 from collections.abc import Sequence
+from copy import copy
+from typing import cast
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from xplainfi.base.errors import InputError, warn
 from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Truth
+from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.recorder import Batch, Recorder, Sizes, zeros
 from xplainfi.engine.recording import Record
 from xplainfi.engine.run import Baseline
@@ -38,9 +41,18 @@ class LossChanges(Recorder):
         if not batch.repeats.start:
             self.first[rows] = batch.changes[0]
 
+    def for_rows(self, rows: Array, spread: float) -> Recorder | None:
+        """Return the changes of some rows."""
+        twin = copy(self)
+        twin.first, twin.mean = self.first[rows], self.mean[rows]
+        return twin
+
 
 class InfluenceChanges(LossChanges):
     """Keeps the same for a score that is no mean, with the row's influence in place of a loss."""
+
+    def for_rows(self, rows: Array, spread: float) -> None:
+        """Return None, since a row's influence depends on the others."""
 
     @classmethod
     def takes(cls, measure: Measure) -> bool:
@@ -110,3 +122,34 @@ def pool_rows(
     if controls and splits.shares_rows:
         factor = cross_validation_factor(np.array([own[0].n_coefficients for own in by_feature]))
     return RowGains(change, before, weights, splits.clusters(rows), variance, factor)
+
+
+def record_for_rows(
+    record: Record, baseline: Baseline, rows: Array, measures: Sequence[Measure]
+) -> Record:
+    """Return what an item's record would be for the test rows at some positions."""
+    block, scores = RowBlock(baseline.truth, baseline.output, rows), []
+    recorders: dict[tuple[type[Recorder], str], Recorder] = {}
+    output = None if record.store is None else record.store.in_order().part(rows=rows)
+    for measure in measures:
+        if measure.is_mean_loss:
+            changes = record.recorded(LossChanges, measure)
+            spread = changes.mean[rows].std() / (changes.mean.std() or 1)
+            for kind in (LossChanges, DonorEffects) if record.has_donors else (LossChanges,):
+                whole = changes if kind is LossChanges else record.recorded(kind, measure)
+                recorders[kind, measure.id] = cast(Recorder, whole.for_rows(rows, spread))
+        if output is not None:
+            scores.append(measure.scores(block.truth, output))
+        elif measure.is_mean_loss:  # Only the mean over the repeats is known.
+            after = block.baseline_losses(measure) + changes.mean[rows]
+            scores.append(measure.view(block.truth).mean(after).repeat(record.scores.shape[1]))
+        else:
+            raise not_stored_error()
+    return record.for_rows(block, np.array(scores), recorders)
+
+
+def not_stored_error() -> InputError:
+    """Return the error for segments whose predictions have not been kept."""
+    return InputError(
+        "`by` needs the predictions, which were too many to keep. Call compute(store_rows=True)."
+    )

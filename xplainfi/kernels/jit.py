@@ -26,6 +26,12 @@ def kernel(function: F) -> F:
     return _compile(function, _nrt=False)
 
 
+def regrouping_kernel(sums: bool) -> Callable[[F], F]:
+    """Compile like `kernel`, but fuse products with sums and, if `sums`, add in any order."""
+    allowed = {"contract", "reassoc"} if sums else {"contract"}
+    return lambda function: _compile(function, _nrt=False, fastmath=allowed)
+
+
 def allocating_kernel(function: F) -> F:
     """Compile a function like `kernel`, but let it make arrays.
 

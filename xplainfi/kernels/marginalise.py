@@ -44,6 +44,13 @@ def _push(stack: Array, depth: int, frame: tuple[uint64, ...]) -> None:
         stack[depth, i] = frame[i]
 
 
+@inlined
+def _add_each(sums: Array, first: int, bits: uint64, value: float) -> None:
+    while bits:
+        sums[uint64(first + lowest_bit(bits))] += value
+        bits &= bits - uint64(1)
+
+
 @kernel
 def _walk(
     trees: Trees,
@@ -105,6 +112,7 @@ def _walk(
                     _push(stack, depth, (right, low, high, free, right_end, right_end))
                     at, begin, end, free, depth = left, left_begin, left_end, left_end, depth + 1
                     continue
+                few = count_bits(low) + count_bits(high) < 2 * _DENSE
                 for k in range(node["children"][0], node["children"][1]):
                     origin = (c * len(base) + outputs[tree] + np.intp(k)) * n_words
                     value = values[at, k]
@@ -117,7 +125,10 @@ def _walk(
                         while bits:
                             row = 64 * group + lowest_bit(bits)
                             bits &= bits - uint64(1)
-                            if lanes:
+                            if lanes and few:
+                                _add_each(sums, row * lanes, low, value)
+                                _add_each(sums, row * lanes + 64, high, value)
+                            elif lanes:
                                 add_lanes(sums[row * lanes :], 0, min(lanes, 64), low, value)
                                 add_lanes(sums[row * lanes + 64 :], 0, lanes - 64, high, value)
                             else:
@@ -150,7 +161,7 @@ def marginalise(
     reference: Array,
     absent: Array,
     by_reference: bool,
-    paired: bool = False,
+    wanted: Array | bool = True,
 ) -> Array:
     """Return raw outputs by coalition, output and row.
 
@@ -166,14 +177,14 @@ def marginalise(
         Marks the columns that are taken from the reference rows.
     by_reference : bool
         Add an axis for the reference rows, as a link needs, rather than summing over them.
-    paired : bool
-        Compute only row c for coalition c.
+    wanted : ndarray of shape (n_coalitions, n_rows), optional
+        Marks the rows to compute; by default all.
     """
     n, n_words, size = len(X), -(-len(X) // 64), len(reference)
     rows = aligned((X.shape[1], 64 * n_words + MOST_REFERENCES), trees.dtype)
     rows[:, :n], rows[:, 64 * n_words :][:, :size] = X.T, reference.T
     members = np.zeros((len(absent), rows.shape[1]), dtype=bool)
-    members[:, :n] = np.eye(n, dtype=bool) if paired else True
+    members[:, :n] = wanted
     members[:, 64 * n_words :][:, :size] = True
     lanes = -(-size // LANES) * LANES * by_reference
     shape = len(absent), len(trees.base), 64 * n_words, lanes or 1

@@ -10,12 +10,14 @@ Paths are advanced level by level, many at a time, and are sorted into queues by
 than by branches. That lets the processor overlap their memory reads and never guess wrong.
 """
 
+import threading
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64
 
+from xplainfi.base.threads import count_threads, in_threads, spans
 from xplainfi.base.types import Array
 from xplainfi.kernels.jit import inlined, kernel
 from xplainfi.kernels.lanes import LANES, aligned, prefetch
@@ -238,30 +240,37 @@ def replace(
     )
     step = min(max(_SMALL_BLOCK // row_bytes, 16), _MOST_PAIRS // n_sets)
     large = trees.nodes.nbytes > _LARGE_TREE * n_trees
-    size = max(1, min(max(step, large * _LARGE_BLOCK // row_bytes), n_rows))
-    whole = _Block(
-        np.zeros((size, X.shape[1] + 1), dtype=trees.dtype),
-        set_of,
-        slot_of,
-        stops,
-        aligned((size, len(sizes), lanes), flat.dtype),
-        np.zeros((size, len(sizes)), dtype=uint64),
-        aligned((size, n_sets, len(trees.base), lanes), trees.base.dtype),
-        uint64(2**n_draws - 1),
-        np.zeros((n_rows, 0), dtype=bool) if active is None else active,
-    )
-    scratch = np.empty((4, step * n_sets * n_draws + 2), dtype=uint64)
+    n_threads = count_threads(n_rows * n_trees * (4 + 3 * n_sets))
+    most = max(step, large * _LARGE_BLOCK // row_bytes)
     raw = np.empty((n_sets, len(trees.base), n_draws, n_rows), dtype=trees.base.dtype)
-    per_call = max(1, _WALKS_PER_CALL // (size * n_sets))
-    for start in range(0, n_rows, size):
-        rows = slice(start, start + size)
-        chosen = np.array([each[:, rows] for each in index], dtype=np.intp)
-        block = whole._replace(X=whole.X[: chosen.shape[2]], active=whole.active[rows])
-        block.X[:, 1:], block.sums[:] = X[rows], trees.base[:, None]
-        _load_draws(flat, np.cumsum(sizes) - sizes, slot_sets, chosen, block)
+    per_call = max(1, _WALKS_PER_CALL // (min(most, max(n_rows, 1)) * n_sets))
+    active = np.zeros((n_rows, 0), dtype=bool) if active is None else active
+    starts, rooms = np.cumsum(sizes) - sizes, threading.local()
+
+    def fill(span: slice) -> None:
+        if not vars(rooms):
+            size = min(most, n_rows)
+            rooms.scratch = np.empty((4, step * n_sets * n_draws + 2), dtype=uint64)
+            rooms.whole = _Block(
+                np.zeros((size, X.shape[1] + 1), dtype=trees.dtype),
+                set_of,
+                slot_of,
+                stops,
+                aligned((size, len(sizes), lanes), flat.dtype),
+                np.zeros((size, len(sizes)), dtype=uint64),
+                aligned((size, n_sets, len(trees.base), lanes), trees.base.dtype),
+                uint64(2**n_draws - 1),
+                active,
+            )
+        chosen = np.array([each[:, span] for each in index], dtype=np.intp)
+        block = rooms.whole._replace(X=rooms.whole.X[: chosen.shape[2]], active=active[span])
+        block.X[:, 1:], block.sums[:] = X[span], trees.base[:, None]
+        _load_draws(flat, starts, slot_sets, chosen, block)
         for first in range(0, n_trees, per_call):
-            _add_trees(trees, first, min(first + per_call, n_trees), block, step, scratch)
-        raw[..., rows] = np.moveaxis(block.sums[: len(block.X), ..., :n_draws], 0, -1)
+            _add_trees(trees, first, min(first + per_call, n_trees), block, step, rooms.scratch)
+        raw[..., span] = np.moveaxis(block.sums[: len(block.X), ..., :n_draws], 0, -1)
+
+    in_threads(fill, spans(n_rows, most, n_threads), n_threads)
     return raw
 
 

@@ -5,6 +5,7 @@ from typing import Any, Self
 from xplainfi.base.errors import warn
 from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.task import Task
+from xplainfi.methods.checkpoint import Folder
 from xplainfi.methods.diagnostics import HasDiagnostics
 from xplainfi.methods.perturbation import PerturbationImportance
 from xplainfi.samplers.conditional import ConditionalSampler, check_conditioning_set
@@ -158,6 +159,7 @@ class RFI(_Conditional):
         store_models: bool = True,
         *,
         store_rows: bool | None = None,
+        checkpoint: Folder = None,
     ) -> Self:
         """Do the work, and return the method; see `PerturbationImportance.compute`.
 
@@ -169,7 +171,7 @@ class RFI(_Conditional):
         chosen = self.conditioning_set if conditioning_set is None else conditioning_set
         given = check_conditioning_set(self.task, chosen)
         self._check_draws(given)
-        self._perturb(given, n_repeats, batch_size, store_models, store_rows)
+        self._perturb(given, n_repeats, batch_size, store_models, store_rows, checkpoint)
         return self._was_called_with(
             conditioning_set=given, n_repeats=n_repeats, batch_size=batch_size
         )

@@ -4,13 +4,17 @@ from typing import Self, cast
 
 import pandas as pd
 
+from xplainfi.base.errors import InputError
 from xplainfi.core.measure import Measure
 from xplainfi.engine.intervention import Intervention
 from xplainfi.engine.recording import Record
 from xplainfi.engine.run import run
+from xplainfi.methods.checkpoint import Folder
 from xplainfi.methods.method import FeatureImportanceMethod
 from xplainfi.results.comparison import ComparisonResult
 from xplainfi.samplers.knockoff import KnockoffSampler
+
+_MOST_SCORES = 10**8
 
 
 class ComparisonMethod(FeatureImportanceMethod):
@@ -34,6 +38,7 @@ class ComparisonMethod(FeatureImportanceMethod):
         batch_size: int | None = None,
         store_models: bool = True,
         store_rows: bool | None = None,
+        checkpoint: Folder = None,
         adds_features: bool = False,
         factor: float = 1.0,
     ) -> Self:
@@ -45,13 +50,18 @@ class ComparisonMethod(FeatureImportanceMethod):
             Gives a `Record` for each of `feature_sets`.
         n_repeats : int
             The number of repeats in each record.
-        batch_size, store_models, store_rows
+        batch_size, store_models, store_rows, checkpoint
             As in `PerturbationImportance.compute`.
         adds_features, factor
             As in `ComparisonResult`.
         """
+        if (n_scores := len(intervention) * n_repeats * len(self.resampling)) > _MOST_SCORES:
+            raise InputError(
+                f"Features x repeats x iterations make {n_scores:,} scores; the limit is "
+                f"{_MOST_SCORES:,}. Lower `n_repeats`: a few hundred leave hardly any noise."
+            )
         store_rows = self._stores_rows(store_rows, len(intervention) * n_repeats)
-        setup = self._setup(batch_size, store_models, store_rows)
+        setup = self._setup(batch_size, store_models, store_rows, checkpoint, intervention)
         folds = run(setup, intervention, self.n_jobs, type(self).__name__)
         records = tuple(tuple(fold.records) for fold in folds)
         own = {"records": records, "adds_features": adds_features, "factor": factor}

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from attrs import evolve
 
 from xplainfi.base.errors import warn
 from xplainfi.core.measure import Measure
@@ -68,8 +69,8 @@ class ConditionalSAGE(SAGE, HasDiagnostics):
         super().__init__(task, learner, *arguments, **settings)
         chosen = ConditionalResidualSampler(self.task) if sampler is None else sampler
         self.sampler = sampler_of_kind(chosen, (ConditionalSampler,), type(self).__name__)
-        self.sampler.check_columns(self.task, self.task.feature_names)
-        self.sampler.check_given(self.task, self.task.feature_names)
+        self.sampler.check_columns(self.task, self.task.input_names)
+        self.sampler.check_given(self.task, self.task.input_names)
         self.refit_sampler = refit_sampler
         if chosen.conditioning_set is not None:
             warn("SAGE conditions on each coalition, not on the sampler's `conditioning_set`.")
@@ -95,8 +96,13 @@ def _is_quadratic(measure: Measure, truth: Truth) -> bool:
     if measure.predict_type == "prob":
         sure, even = np.eye(truth.n_classes)[truth.values], 1 / truth.n_classes
         output = Output(prob=even + steps[:, None, None] * (sure - even))
-    elif measure.predict_type == "response" and not truth.n_classes:
-        output = Output(truth.values + np.multiply.outer(steps - 0.4, truth.values[::-1] / 2))
+    elif measure.predict_type == "distr":
+        output = Output(distr=np.multiply.outer(steps, np.ones((len(truth), truth.width - 1))))
+    elif measure.predict_type == "response" and truth.task_type == "regr":
+        truth = truth if truth.columns() else evolve(truth, values=np.arange(len(truth)) + 1.0)
+        # The line crosses the targets, and is above 0 where they are not below it.
+        start = truth.values + 1e-3 * np.abs(truth.values).mean()
+        output = Output(np.multiply.outer(steps + 0.6, start))
     else:
         return False
     scores = measure.scores(truth, output)

@@ -8,9 +8,9 @@ import pandas as pd
 from attrs import asdict, evolve, frozen
 
 from xplainfi.base.errors import InputError
-from xplainfi.base.parallel import one_thread
 from xplainfi.base.seeds import stream
 from xplainfi.base.table import Draws
+from xplainfi.base.threads import one_thread
 from xplainfi.base.types import Array, Name
 from xplainfi.core.keys import rsmp
 from xplainfi.engine.fold import Fold

@@ -58,10 +58,15 @@ class UntilConverged(Intervention[tuple[int, list[Value]]]):
         most = self.estimator.cost(p, 1, self.budget)
         game = FoldGame(self.game, fold, lambda count: advance(count / most))
         known: dict[Coalition, Value] = {}
+        journal = fold.journal
 
         def value(coalitions: Sequence[Coalition]) -> Array:
             new = [each for each in dict.fromkeys(coalitions) if each not in known]
-            known.update(zip(new, game.values(new), strict=True))
+            missing = [each for each in new if each not in journal.known]
+            for each, found in zip(missing, game.values(missing), strict=True):
+                journal.keep(each, found)
+                journal.known[each] = found
+            known.update((each, journal.known[each]) for each in new)
             scores = scores_of([known[each] for each in coalitions])
             return np.asarray(signs * scores.reshape(-1, len(signs)))
 

@@ -1,13 +1,17 @@
 """Running a method again on disjoint halves of its task, for the learner's interval."""
 
 import warnings
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from xplainfi.base.errors import InputError, ModelError, XplainfiWarning
+from xplainfi.base.fingerprint import fingerprint
 from xplainfi.base.options import quiet
-from xplainfi.base.parallel import progress_bar, run_jobs, threads_per_worker
+from xplainfi.base.parallel import run_jobs, threads_per_worker
+from xplainfi.base.progress import progress_bar
 from xplainfi.base.seeds import derive_seed, stream
 from xplainfi.base.types import Array
 from xplainfi.catalog.resamplings import Custom
@@ -17,6 +21,8 @@ from xplainfi.inference.halves import divisions
 from xplainfi.results.result import Result
 
 _DIVISIONS = 10
+#: The arguments of `Result.for_rows`, or None for the whole result.
+View = tuple[Array, Any] | None
 
 
 def _restricted(resampling: Resampling, half: Task) -> Resampling | None:
@@ -31,17 +37,21 @@ def _restricted(resampling: Resampling, half: Task) -> Resampling | None:
 
 
 def _on_half(
-    method: Any, arguments: dict[str, Any], rows: Array, seed: int
-) -> dict[tuple[str, int], Array]:
+    method: Any, arguments: dict[str, Any], rows: Array, seed: int, views: Sequence[View]
+) -> list[dict[tuple[str, int], Array]]:
     twin = method.clone()
     twin.task, twin.random_state, twin.n_jobs = twin.task.filter(rows), seed, 1
     if (splits := _restricted(method.resampling, twin.task)) is None:
-        return {}
+        return [{} for _ in views]
     twin.resampling = splits
+    if (folder := arguments.get("checkpoint")) is not None:
+        arguments = arguments | {"checkpoint": Path(folder) / f"half-{seed}"}
     # The run on all rows has said whatever there is to say.
     with quiet(), warnings.catch_warnings(action="ignore", category=XplainfiWarning):
         try:
-            return dict(twin.compute(**arguments).result.estimates())
+            result = twin.compute(**arguments).result
+            seen = (result if view is None else result.for_rows(*view) for view in views)
+            return [{} if each is None else each.estimates() for each in seen]
         except (InputError, ModelError) as error:
             raise type(error)(
                 'ci_method="auto" runs the method again on halves of the rows, which failed. On '
@@ -49,15 +59,18 @@ def _on_half(
             ) from error
 
 
-def with_halves(method: Any, arguments: dict[str, Any], result: Result) -> Result:
-    """Return a result with the estimates of halves; `method` and `arguments` are what made it."""
-    rows, method = method.task.row_ids, method.clone()
+def with_halves(
+    method: Any, arguments: dict[str, Any], results: Sequence[Result], views: Sequence[View]
+) -> list[Result]:
+    """Give views of one result the estimates of halves; `method` and `arguments` made it."""
+    rows, method, result = method.task.row_ids, method.clone(), results[0]
     method.learner = method.learner.with_threads(threads_per_worker(method.n_jobs))
-    strata, rng = method.task.ground_truth(rows).strata, stream(result.seed, "halves")
-    marks = divisions(result.units_of(rows), strata, _DIVISIONS, rng)
+    # All results on the same rows get the same halves, so that they can be paired.
+    truth, units = method.task.ground_truth(rows), result.units_of(rows)
+    marks = divisions(units, truth.strata, _DIVISIONS, stream(0, "halves"))
     halves = [rows[side] for first in marks for side in (first, ~first)]
     jobs = [
-        (method, arguments, half, derive_seed(result.seed, "half", i))
+        (method, arguments, half, derive_seed(result.seed, "half", i), views)
         for i, half in enumerate(halves)
     ]
     found = []
@@ -65,4 +78,8 @@ def with_halves(method: Any, arguments: dict[str, Any], result: Result) -> Resul
         for estimates in run_jobs(_on_half, jobs, method.n_jobs):
             found.append(estimates)
             bar.update(1)
-    return result.with_halves(found)
+    digest = fingerprint((rows, units, truth.values))
+    return [
+        own.with_halves(each, digest)
+        for own, each in zip(results, zip(*found, strict=True), strict=True)
+    ]

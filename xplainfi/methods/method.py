@@ -1,41 +1,44 @@
-"""FeatureImportanceMethod: what all methods share, from checked arguments to tables and plots."""
+"""FeatureImportanceMethod: what all methods share, from checked arguments to a result."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 
 from xplainfi.base.checks import check_names
-from xplainfi.base.display import Described
-from xplainfi.base.errors import InputError, NotComputedError, listing, warn
+from xplainfi.base.display import as_text
+from xplainfi.base.errors import InputError, XplainfiWarning, listing, warn
 from xplainfi.base.options import option
 from xplainfi.base.parallel import check_n_jobs, threads_per_worker
 from xplainfi.base.params import ParamSet, copy_with_containers
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.types import Name, Names, RandomState
+from xplainfi.base.versions import versions_in_use
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.as_measure import as_measures
+from xplainfi.core.as_resampling import as_resampling
 from xplainfi.core.as_task import copy_of_task
 from xplainfi.core.measure import Measure
 from xplainfi.core.resample import Iteration, ResampleResult
+from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.core.truth import Truth
 from xplainfi.engine.fold import Setup
 from xplainfi.engine.run import FoldResult
 from xplainfi.inference.ci_method import ci_methods_for
+from xplainfi.methods.accessors import ResultAccessors
+from xplainfi.methods.checkpoint import Folder, claim, identity_of, read_manifest, sets_of
 from xplainfi.methods.groups import check_groups
-from xplainfi.methods.halves import with_halves
 from xplainfi.methods.splits import choose_splits, describe_splits
 from xplainfi.results.result import Result
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 #: By default, predictions are stored up to this many numbers; they can be stored up to the second.
 _STORED_BY_DEFAULT, _MOST_STORED = 2**24, 2**31
 
 
-class FeatureImportanceMethod(Described):
+class FeatureImportanceMethod(ResultAccessors):
     """The base of all methods: construct, call `compute`, then read `importance` or `plot`.
 
     The arguments are copied and checked at once, and the resampling is instantiated.
@@ -49,13 +52,14 @@ class FeatureImportanceMethod(Described):
         *learner*. A trained one is used as it is, which gives the importance for that *model*.
     measure : Measure, str, scorer or list of them, optional
         By default the mean squared error; for classes, the Brier score if the learner predicts
-        probabilities, and else the error rate. Several measures share one set of predictions.
+        probabilities, and else the error rate; for survival, the concordance.
+        Several measures share one set of predictions.
     resampling : Resampling, str or splitter, optional
         By default a holdout split with two thirds for training; for a learner that
         `Learner.train` trained on this task, the rows it has not seen. A model fitted elsewhere
         needs one split of rows it has not seen, such as ``"all_test"``.
     features : list of column labels, optional
-        The features to assess; by default all.
+        The features to assess, or the channels of sequences; by default all.
     groups : dict of name to list of features, optional
         Groups to assess instead.
     param_set : ParamSet, optional
@@ -105,16 +109,20 @@ class FeatureImportanceMethod(Described):
         self.task, self.learner = copy_of_task(task), as_learner(learner)
         self._choose_features(features, groups)
         self._choose_measures(measure, self._prepare_learner())
-        self.resampling = choose_splits(
-            self.task, self.learner, resampling, self._seed(), self.takes_out_of_bag
-        )
-        self._computed: tuple[Result, ResampleResult] | None = None
-        #: The method as it was computed, and the arguments of that, if halves may be needed.
-        self._rerun: tuple[FeatureImportanceMethod, dict[str, Any]] | None = None
+        self.task = self.task.for_measures(self.measures)
+        #: The resampling as it was given, and the seed from which its splits were drawn.
+        self._split_source = None if resampling is None else as_resampling(resampling), self._seed()
+        self.resampling = self._splits(self._split_source[1])
+        super().__init__()
 
     def _prepare_learner(self) -> Truth:
         """Check the learner against the task, and return the targets as its models see them."""
         truth = self.task.ground_truth(self.task.row_ids)
+        if self.refits and not self.task.target_names:
+            raise InputError(
+                f"{type(self).__name__} compares models, and without a target none is better than "
+                "another. Use PFI, CFI or SAGE."
+            )
         if self.learner.is_trained and not self.refits:
             truth = self.learner.model_for(self.task).as_predicted(truth)
         else:
@@ -146,7 +154,16 @@ class FeatureImportanceMethod(Described):
                 self.learner.predict_type = each.predict_type
 
     def _choose_features(self, features: Names | None, groups: Any) -> None:
-        known = self.task.feature_names
+        known, channels = self.task.feature_names, self.task.channels
+        if channels and groups is None:
+            chosen = (
+                channels
+                if features is None
+                else check_names("features", features, channels, "channel")
+            )
+            features, groups = None, {name: name for name in chosen}
+        if channels and isinstance(groups, Mapping):
+            groups = {name: self.task.with_channels_spelled(own) for name, own in groups.items()}
         self.groups = None if groups is None else check_groups(groups, known)
         if self.groups is not None:
             if features is not None:
@@ -157,6 +174,10 @@ class FeatureImportanceMethod(Described):
         )
         if not self.features:
             raise InputError("There are no features to assess; `features` or the task is empty.")
+
+    def _splits(self, seed: int) -> Resampling:
+        given = self._split_source[0]
+        return choose_splits(self.task, self.learner, given, seed, self.takes_out_of_bag)
 
     def _seed(self) -> int:
         return draw_seed(self.random_state)
@@ -176,9 +197,9 @@ class FeatureImportanceMethod(Described):
 
     def _stores_rows(self, store_rows: bool | None, per_row: int) -> bool:
         width = self.task.ground_truth(self.task.row_ids[:1]).width
-        size = (
-            self._count_test_rows() * per_row * (1 + width * (len(self.learner.output_kinds()) - 1))
-        )
+        if self.task.n_classes:  # The class, and a number per class for each further kind.
+            width = 1 + width * (len(self.learner.output_kinds()) - 1)
+        size = self._count_test_rows() * per_row * width
         if store_rows and size > _MOST_STORED:
             raise InputError(
                 f"store_rows=True would keep {size:,} numbers; the limit is {_MOST_STORED:,}. Use "
@@ -191,14 +212,47 @@ class FeatureImportanceMethod(Described):
         given = {name: value for name, value in overrides.items() if value is not None}
         return self.param_set.clone().set_values(**given).in_force()
 
-    def _setup(self, batch_size: int | None, store_models: bool, store_rows: bool) -> Setup:
-        """Collect what the engine needs."""
-        task, seed = self.task.clone(), self._seed()
+    def _claim(self, folder: Path, settings: Any) -> int:
+        """Check that a checkpoint is this computation's, and return its seed.
+
+        Without a `random_state`, the method takes over the seeds of the process that began it.
+        """
+        seed, (given, split_seed) = self._seed(), self._split_source
+        resampling = self.resampling
+        if self.random_state is None and (manifest := read_manifest(folder)):
+            with warnings.catch_warnings(action="ignore", category=XplainfiWarning):
+                if sets_of(resampling) == sets_of(self._splits(split_seed)):
+                    resampling = self._splits(split_seed := manifest["split_seed"])
+            seed = manifest["seed"]
+        parts = {
+            "data": self.task,
+            "learner": identity_of(self.learner, self.task),
+            "measure": self.measures,
+            "splits": sets_of(resampling),
+            "settings": (type(self).__name__, list(self.feature_sets.items()), settings),
+        }
+        claim(folder, seed, split_seed, parts)
+        self.resampling, self._split_source = resampling, (given, split_seed)
+        return seed
+
+    def _setup(
+        self,
+        batch_size: int | None,
+        store_models: bool,
+        store_rows: bool,
+        checkpoint: Folder = None,
+        settings: Any = None,
+    ) -> Setup:
+        """Collect what the engine needs; `settings` are all else that the result depends on."""
+        folder = None if checkpoint is None else Path(checkpoint).expanduser().absolute()
+        seed = self._seed() if folder is None else self._claim(folder, (store_rows, settings))
+        measures = [measure.clone() for measure in self.measures]
+        task = self.task.clone().for_measures(measures)
         needed = (kind for each in ci_methods_for(self.family).values() for kind in each.recorders)
         return Setup(
             task=task,
             learner=self.learner.with_threads(threads_per_worker(self.n_jobs)),
-            measures=[measure.clone() for measure in self.measures],
+            measures=measures,
             resampling=self.resampling.for_task(
                 task, seed, not self.learner.is_trained, self.takes_out_of_bag
             ),
@@ -210,6 +264,7 @@ class FeatureImportanceMethod(Described):
             store_rows=store_rows,
             fast_paths=option("fast_paths"),
             debug=option("debug"),
+            checkpoint=folder,
         )
 
     def _keep(
@@ -224,6 +279,10 @@ class FeatureImportanceMethod(Described):
             measures=tuple(measure.clone() for measure in setup.measures),
             relation=self._relation(None),
             seed=setup.seed,
+            settings=as_text(
+                self._describe()[1] | dict.fromkeys(["Result", "Evaluator", "Features"])
+            ),
+            versions=versions_in_use(),
             splits=describe_splits(setup, [baseline.row_ids for baseline in baselines]),
             baselines=baselines,
             **own,
@@ -231,39 +290,20 @@ class FeatureImportanceMethod(Described):
         iterations = [Iteration(f.learner or setup.learner, f.baseline.prediction()) for f in folds]
         resampled = ResampleResult(setup.task, setup.learner, setup.resampling, iterations)
         self.reset()
-        self._rerun = (self.clone(), {}) if result.needs_halves else None
+        arguments = {} if setup.checkpoint is None else {"checkpoint": setup.checkpoint}
+        self._rerun = (self.clone(), arguments) if result.needs_halves else None
         self._computed = result, resampled
         return self
 
     def _was_called_with(self, **arguments: Any) -> Self:
         """Note the arguments of the finished `compute`, which a run on halves has to repeat."""
         if self._rerun is not None:
-            self._rerun = self._rerun[0], arguments
+            self._rerun = self._rerun[0], self._rerun[1] | arguments
         return self
-
-    def _result_for(self, ci_method: str | None) -> Result:
-        """Return the result, having made the further fits that a `ci_method` needs."""
-        result, resampled = self._finished()
-        if ci_method == "auto" and self._rerun is not None and result.needs_halves:
-            result = with_halves(*self._rerun, result)
-            self._computed, self._rerun = (result, resampled), None
-        return result
-
-    def _finished(self) -> tuple[Result, ResampleResult]:
-        if self._computed is None:
-            raise NotComputedError(
-                f"{type(self).__name__} has no result yet. Call compute() first."
-            )
-        return self._computed
 
     def compute(self) -> Self:
         """Do the work, and return the method."""
         raise NotImplementedError("Use a method such as PFI, CFI, LOCO or MarginalSAGE.")
-
-    def reset(self) -> Self:
-        """Forget the result."""
-        self._computed = self._rerun = None
-        return self
 
     def clone(self, deep: bool = True) -> Self:
         """Return a method that can be changed or computed without affecting this one."""
@@ -284,113 +324,16 @@ class FeatureImportanceMethod(Described):
         """The values of `ci_method` that `importance` takes."""
         return tuple(ci_methods_for(self.family))
 
-    @property
-    def result(self) -> Result:
-        """The result of the last `compute`, which needs neither the model nor the data."""
-        return self._finished()[0]
-
-    @property
-    def resample_result(self) -> ResampleResult:
-        """The baseline predictions of every iteration, and the models."""
-        return self._finished()[1]
-
-    @property
-    def evaluator(self) -> str:
-        """Which evaluator ran: "linear", "tree ensemble", "black box" or "whole table"."""
-        return self.result.evaluator
-
-    def _relation(self, relation: str | None) -> str:
-        return relation or str(self.param_set.in_force().get("relation", "difference"))
-
-    def scale(self, relation: str | None = None, measure: Measure | str | None = None) -> str:
-        """Say what the importances are in, such as "difference in regr.mse"."""
-        return self.result.scale(self._relation(relation), measure)
-
-    def importance(
-        self,
-        relation: str | None = None,
-        standardize: bool = False,
-        ci_method: str = "none",
-        conf_level: float = 0.95,
-        alternative: str = "two.sided",
-        p_adjust: str = "none",
-        *,
-        measure: Measure | str | None = None,
-        **options: Any,
-    ) -> pd.DataFrame:
-        """Return each feature's importance, averaged over repeats and iterations.
-
-        Parameters
-        ----------
-        relation : {"difference", "ratio"}, optional
-            How scores are compared; by default as the constructor says. Larger is more important
-            for any measure. A ratio is tested against 1.
-        standardize : bool
-            Divide by the largest absolute importance.
-        ci_method : {"none", "auto", "raw", "nadeau_bengio", "quantile"}
-            "auto" picks a procedure that is valid here. With one split the interval is for the
-            fitted model. With several it is for the learner, and the first call runs the method
-            again on 20 halves of the data. The others are R's:
-            "nadeau_bengio" is a t test over iterations that allows for their shared rows; it is
-            made for 10 or more subsampling or bootstrap iterations. "raw" does not allow for them
-            and is too narrow. "quantile" describes the spread over iterations.
-        conf_level : float
-            The level of the interval.
-        alternative : {"two.sided", "greater"}
-            With "greater" the interval has no upper end.
-        p_adjust : {"none", "holm", "hochberg", "hommel", "bonferroni", "BH", "BY", "fdr"}
-            Adjusts the p-values for the number of features; "bonferroni" widens the intervals too.
-        measure : Measure or str, optional
-            Which of the method's measures; by default the first.
-        **options
-            Further options of the `ci_method`.
-
-        Returns
-        -------
-        DataFrame
-            `feature` and `importance`. A `ci_method` adds `conf_lower` and `conf_upper` and, if it
-            tests, `se`, `statistic` and `p_value`. What the data cannot determine is NaN. "auto"
-            also has the `estimate` that these are for, its `procedure`, and `interval_for`.
-        """
-        options |= {"conf_level": conf_level, "alternative": alternative, "p_adjust": p_adjust}
-        return self._result_for(ci_method).importance(
-            self._relation(relation), standardize, ci_method, measure=measure, **options
-        )
-
-    def plot(
-        self,
-        ax: "Axes | None" = None,
-        *,
-        top: int | None = 30,
-        spread: bool = False,
-        **arguments: Any,
-    ) -> "Axes":
-        """Draw the importances as sorted bars, and return the axes.
-
-        Parameters
-        ----------
-        ax : matplotlib.axes.Axes, optional
-            Where to draw; by default on a new figure.
-        top : int or None
-            How many features to show; None shows all.
-        spread : bool
-            Add a dot for each resampling iteration.
-        **arguments
-            Passed to `importance`. The intervals are those of ``ci_method="auto"`` if it needs no
-            further fits. A dot marks an `estimate` that is not the importance.
-        """
-        arguments["relation"] = self._relation(arguments.get("relation"))
-        return self._result_for(arguments.get("ci_method")).plot(
-            ax, top=top, spread=spread, **arguments
-        )
-
     def _describe(self) -> tuple[str, dict[str, object]]:
         task, learner, splits = self.task, self.learner, len(self.resampling)
         iterations = "iterations" if splits > 1 else "iteration"
         return f"{type(self).__name__}: {self.label}", {
             "Task": f"{task.id} ({task.nrow} x {task.ncol})",
             "Learner": f"{learner.id} (trained)" if learner.is_trained else learner.id,
-            "Measure": ", ".join(measure.id for measure in self.measures),
+            "Hyperparameters": learner.settings_text(),
+            "Measure": ", ".join(
+                dict.fromkeys(m.part.whole if m.part else m.title for m in self.measures)
+            ),
             "Resampling": f"{self.resampling.id} ({splits} {iterations})",
             "Groups" if self.groups else "Features": listing(self.feature_sets),
             "Sampler": type(self.sampler).__name__ if hasattr(self, "sampler") else None,
@@ -399,5 +342,9 @@ class FeatureImportanceMethod(Described):
             "Evaluator": None if self._computed is None else self.evaluator,
         }
 
-    def _preview(self) -> pd.DataFrame | None:
-        return None if self._computed is None else self.importance()
+    def _shown_with(self) -> tuple[str, dict[str, object], pd.DataFrame | None]:
+        title, facts = self._describe()
+        if self._computed is None:
+            return title, facts, None
+        headline, table = self.result.headline(self._relation(None))
+        return title, facts | {"Features": None, "Groups": None} | headline, table

@@ -17,6 +17,8 @@ def prepare_forest(task: Task, learner: Learner) -> None:
             "ranger, cif, or scikit-learn's random forest or extra trees with bootstrap=True. No "
             'step before it may learn from the target. Otherwise use "cv".'
         )
+    if task.ground_truth(task.row_ids[:1]).column_labels is not None and hasattr(learner, "recipe"):
+        raise InputError(f'{learner.id!r} grows a forest per target. Use "cv" instead of "oob".')
     if values.get("respect_unordered_factors") in ("order", True):
         raise InputError(
             'With respect_unordered_factors="order", every tree learns from the targets of all '

@@ -10,17 +10,19 @@ from xplainfi.base.types import Name, Names, RandomState
 from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
 from xplainfi.engine.replace import Replace
+from xplainfi.methods.checkpoint import Folder
 from xplainfi.methods.comparison import ComparisonMethod
 from xplainfi.results.result import RELATIONS
 from xplainfi.samplers.conditional import check_conditioning_set
 from xplainfi.samplers.marginal import MarginalSampler
 from xplainfi.samplers.permutation import MarginalPermutationSampler, ShuffleOrCopy
 from xplainfi.samplers.residual import ConditionalResidualSampler
+from xplainfi.samplers.residual.target import can_be_modelled
 from xplainfi.samplers.sampler import FeatureSampler, sampler_of_kind
 
 _PARAMS = {
     "relation": choice(*RELATIONS),
-    "n_repeats": integer(30),
+    "n_repeats": integer(30, 1, 100_000),
     "batch_size": integer(None),
     "refit_sampler": flag(True),
 }
@@ -107,7 +109,7 @@ class PerturbationImportance(ComparisonMethod):
     def _check_draws(self, given: list[Name] | None) -> None:
         """Raise an error unless the sampler can draw what will be asked of it."""
         needed = (
-            self.task.feature_names if given is None else list(dict.fromkeys(self.features + given))
+            self.task.input_names if given is None else list(dict.fromkeys(self.features + given))
         )
         self.sampler.check_columns(self.task, needed)
         if given is None:
@@ -135,6 +137,7 @@ class PerturbationImportance(ComparisonMethod):
         store_models: bool = True,
         *,
         store_rows: bool | None = None,
+        checkpoint: Folder = None,
     ) -> Self:
         """Do the work, and return the method. If it fails, the earlier result stays.
 
@@ -147,8 +150,11 @@ class PerturbationImportance(ComparisonMethod):
         store_rows : bool, optional
             Keep every repeat's predictions, as `obs_loss` and `predictions` need. By default they
             are kept up to about 130 MB. All tests work either way.
+        checkpoint : path, optional
+            A folder that keeps finished work. After an interruption, the same call does only what
+            is missing. It holds pickles, so use only your own.
         """
-        self._perturb(self._given(), n_repeats, batch_size, store_models, store_rows)
+        self._perturb(self._given(), n_repeats, batch_size, store_models, store_rows, checkpoint)
         return self._was_called_with(n_repeats=n_repeats, batch_size=batch_size)
 
     def _perturb(
@@ -158,13 +164,14 @@ class PerturbationImportance(ComparisonMethod):
         batch_size: int | None,
         store_models: bool,
         store_rows: bool | None,
+        checkpoint: Folder,
     ) -> Self:
         values = self._values(n_repeats=n_repeats, batch_size=batch_size)
         sets, n_repeats = list(self.feature_sets.values()), values["n_repeats"]
         orthogonal = (
             given is None
             and isinstance(self.sampler, ConditionalResidualSampler)
-            and self.task.ground_truth(self.task.row_ids[:1]).values.ndim == 1
+            and can_be_modelled(self.task.ground_truth(self.task.row_ids[:1]))
             and any(measure.as_mean() for measure in self.measures)
         )
         return self.compute_with(
@@ -175,6 +182,7 @@ class PerturbationImportance(ComparisonMethod):
             batch_size=values["batch_size"],
             store_models=store_models,
             store_rows=store_rows,
+            checkpoint=checkpoint,
         )
 
     def importance(  # type: ignore[override]

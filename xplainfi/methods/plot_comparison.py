@@ -30,7 +30,7 @@ def plot_comparison(
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default on a new figure.
     top : int or None
-        How many features to show; None shows all.
+        How many features to show; None shows all. The methods take turns to choose them.
     **arguments
         Passed to each method's `importance`. Methods with different measures or relations need
         ``standardize=True``.
@@ -43,18 +43,38 @@ def plot_comparison(
     >>> [text.get_text() for text in ax.get_legend().get_texts()]
     ['PFI', 'LOCO']
     """
-    if not isinstance(methods, Mapping):
-        names = [m.method if isinstance(m, Result) else type(m).__name__ for m in methods]
-        names = [f"{n} {i + 1}" if names.count(n) > 1 else n for i, n in enumerate(names)]
-        methods = dict(zip(names, methods, strict=True))
     if not methods:
         raise InputError("`methods` is empty; pass a list of computed methods.")
+    if not isinstance(methods, Mapping):
+        methods = dict(zip(_names([_result(each) for each in methods]), methods, strict=True))
     given = {name: m for name, m in methods.items() if not isinstance(m, pd.DataFrame)}
     tables = dict(methods) | {name: m.importance(**arguments) for name, m in given.items()}
-    scales = {m.scale(arguments.get("relation"), arguments.get("measure")) for m in given.values()}
-    if arguments.get("standardize") or not scales:
-        return plot_bars(tables, "Importance, standardized" if scales else "Importance", ax, top)
-    if len(scales) > 1:
+    if any(table["feature"].duplicated().any() for table in tables.values()):
+        raise InputError(
+            "Each table needs one row per feature. Choose one segment, target or time."
+        )
+    asked = [
+        (m, m._relation(arguments.get("relation")), arguments.get("measure"))
+        for m in given.values()
+    ]
+    if arguments.get("standardize") or not asked:
+        return plot_bars(tables, "Importance, standardized" if asked else "Importance", ax, top)
+    if len({_result(each).unit(*how) for each, *how in asked}) > 1:
         raise InputError("The methods differ in measure or relation; pass standardize=True.")
-    scale = scales.pop()
-    return plot_bars(tables, f"Importance: {scale}", ax, top, float(scale.startswith("ratio")))
+    first, relation, measure = asked[0]
+    label = f"Importance: {first.scale(relation, measure)}"
+    return plot_bars(tables, label, ax, top, float(relation == "ratio"))
+
+
+def _result(method: FeatureImportanceMethod | Result) -> Result:
+    return method if isinstance(method, Result) else method.result
+
+
+def _names(results: list[Result]) -> list[str]:
+    """Name each by its method and, where they differ, by its model; number any that stay equal."""
+    models = [each.settings["Learner"].removesuffix(" (trained)") for each in results]
+    names = [
+        f"{each.method}, {model}" if len(set(models)) > 1 else each.method
+        for each, model in zip(results, models, strict=True)
+    ]
+    return [f"{name} {i + 1}" if names.count(name) > 1 else name for i, name in enumerate(names)]

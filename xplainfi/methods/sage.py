@@ -11,7 +11,7 @@ from xplainfi.base.options import inform
 from xplainfi.base.params import ParamSet, choice, flag, integer, real
 from xplainfi.base.types import Names, RandomState
 from xplainfi.core.task import Task
-from xplainfi.engine.coalition_value import Value, batches, scores_of
+from xplainfi.engine.coalition_value import Value, batches, n_probed, scores_of
 from xplainfi.engine.fold import Setup
 from xplainfi.engine.marginalise import Game, Marginalise
 from xplainfi.engine.run import FoldResult, run
@@ -20,6 +20,7 @@ from xplainfi.inference.shapley.exact import Exact
 from xplainfi.inference.shapley.kernel import Kernel
 from xplainfi.inference.shapley.permutation import Permutation
 from xplainfi.inference.shapley.plan import Plan, directions
+from xplainfi.methods.checkpoint import Folder
 from xplainfi.methods.early_stopping import UntilConverged, has_converged, steps_for
 from xplainfi.methods.shapley_method import ShapleyMethod
 from xplainfi.results.shapley import SAGEResult, budget_table
@@ -34,7 +35,7 @@ _PARAMS = {
     "n_coalitions": integer(2048),
     "max_features": integer(12),
     "batch_size": integer(None),
-    "n_samples": integer(100),
+    "n_samples": integer(100, 1, 10**6),
     "early_stopping": flag(False),
     "se_threshold": real(0.025),
     "min_permutations": integer(10),
@@ -170,8 +171,12 @@ class SAGE(ShapleyMethod):
                     f'estimator="kernel" needs a mean of row-wise losses, which {unfit[0]!r} is '
                     'not. Use "permutation", or a measure such as regr.mse or classif.logloss.'
                 )
+            if not values["early_stopping"]:
+                self._check_budget("n_coalitions", values["n_coalitions"], 2)
             return Kernel(), values["n_coalitions"]
         budget, paired = values["n_permutations"], values["antithetic"]
+        if not values["early_stopping"]:
+            self._check_budget("n_permutations", budget, len(self.feature_sets))
         estimator = Permutation(paired, values["min_permutations"], values["check_interval"])
         return estimator, estimator.whole_steps(budget)
 
@@ -185,6 +190,7 @@ class SAGE(ShapleyMethod):
         check_interval: int | None = None,
         store_models: bool = True,
         store_rows: bool | None = None,
+        checkpoint: Folder = None,
     ) -> Self:
         """Do the work, and return the method. If it fails, the earlier result stays.
 
@@ -195,8 +201,11 @@ class SAGE(ShapleyMethod):
         store_models : bool
             Keep the models in `resample_result`.
         store_rows : bool, optional
-            Keep every coalition's predictions, as one model's interval needs for a measure that is
-            no mean loss. By default they are then kept up to about 130 MB.
+            Keep every coalition's rows, as `by` needs, and one model's interval for a measure that
+            is no mean loss. By default they are kept up to about 130 MB.
+        checkpoint : path, optional
+            A folder that keeps finished work. After an interruption, the same call does only what
+            is missing. It holds pickles, so use only your own.
         """
         stopping = {
             "early_stopping": early_stopping,
@@ -208,9 +217,10 @@ class SAGE(ShapleyMethod):
         _warn_unused(values, [name for name, value in stopping.items() if value is not None])
         estimator, budget = self._choose_estimator(values)
         cost = self._cost(estimator, budget, values)
-        setup = self._setup(
-            values["batch_size"], store_models, self._stores_coalitions(store_rows, cost)
-        )
+        store_rows = self._stores_rows(store_rows, int(cost))
+        drawing = [getattr(self, name, None) for name in ("sampler", "refit_sampler")]
+        settings = values | {"batch_size": None}, "n_samples" in self.param_set.values, drawing
+        setup = self._setup(values["batch_size"], store_models, store_rows, checkpoint, settings)
         game = self._game(setup, values["n_samples"], cost)
         exact = isinstance(estimator, Exact)
         threshold = values["se_threshold"] if values["early_stopping"] and not exact else None
@@ -233,8 +243,9 @@ class SAGE(ShapleyMethod):
             estimator=estimator,
             requested=budget,
             model_rows=tuple(int(model_rows[n - 1]) for n in solutions[0].n_evaluated),
-            plan=plans[0],
-            values=tuple(folds[0].records) if len(folds) == 1 else (),
+            plans=tuple(plans),
+            by_coalition=tuple(fold.records for fold in folds),
+            n_probed=n_probed(sizes[0]),
             batches=batches(setup.task, folds[0].baseline.row_ids),
         )
         self._was_called_with(batch_size=batch_size, **stopping)

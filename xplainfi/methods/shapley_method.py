@@ -13,6 +13,8 @@ from xplainfi.results.shapley import ShapleyResult
 
 #: No `max_features` allows the exact estimator more players than this.
 MOST_EXACT = 20
+#: The most coalitions that are planned, over all iterations.
+_MOST_COALITIONS = 2_000_000
 
 
 class ShapleyMethod(FeatureImportanceMethod):
@@ -39,10 +41,13 @@ class ShapleyMethod(FeatureImportanceMethod):
                 'estimator="permutation", or fewer `features` or `groups`.'
             )
 
-    def _stores_coalitions(self, store_rows: bool | None, n_coalitions: float) -> bool:
-        """Say whether to keep the predictions, as one model's interval needs unless for a mean."""
-        needed = len(self.resampling) == 1 and not all(each.is_mean_loss for each in self.measures)
-        return needed and self._stores_rows(store_rows, int(n_coalitions))
+    def _check_budget(self, argument: str, budget: int, coalitions_each: int) -> None:
+        if (count := budget * coalitions_each * len(self.resampling)) > _MOST_COALITIONS:
+            raise InputError(
+                f"`{argument}`={budget:,} asks for {count:,} coalitions in all; the limit is "
+                f"{_MOST_COALITIONS:,}. Lower it, or use `groups`. In SAGE, early_stopping=True "
+                "takes any budget, and stops once the values have converged."
+            )
 
     @property
     def result(self) -> ShapleyResult:

@@ -15,6 +15,7 @@ from xplainfi.engine.run import run
 from xplainfi.inference.shapley.exact import Exact
 from xplainfi.inference.shapley.permutation import Permutation
 from xplainfi.inference.shapley.plan import Plan, directions
+from xplainfi.methods.checkpoint import Folder
 from xplainfi.methods.shapley_method import ShapleyMethod
 from xplainfi.results.shapley import SPVIMResult
 
@@ -100,19 +101,31 @@ class SPVIM(ShapleyMethod):
         if name == "permutation" or (
             name == "auto" and (budgeted or len(self.feature_sets) > most)
         ):
+            self._check_budget(
+                "n_permutations", self.param_set["n_permutations"], len(self.feature_sets)
+            )
             return Permutation(check_interval=2**31)
         if budgeted:
             raise InputError('`n_permutations` has no effect with estimator="exact"; leave it out.')
         self._check_exact(most)
         return Exact()
 
-    def compute(self, store_models: bool = True, *, store_rows: bool | None = None) -> Self:
+    def compute(
+        self,
+        store_models: bool = True,
+        *,
+        store_rows: bool | None = None,
+        checkpoint: Folder = None,
+    ) -> Self:
         """Do the work, and return the method; the arguments are as in `SAGE.compute`."""
         players, estimator = self._players(), self._choose_estimator()
         # All iterations share their orderings, so that the rows' influences can be pooled.
         p, budget = len(players), self.param_set["n_permutations"]
-        store_rows = self._stores_coalitions(store_rows, estimator.cost(p, 0, budget))
-        setup = self._setup(self.param_set["batch_size"], store_models, store_rows)
+        store_rows = self._stores_rows(store_rows, int(estimator.cost(p, 0, budget)))
+        settings = self._values() | {"batch_size": None}
+        setup = self._setup(
+            self.param_set["batch_size"], store_models, store_rows, checkpoint, settings
+        )
         steps = estimator.plan(p, 0, budget, stream(setup.seed, "shapley"))
         plan = Plan.of(estimator, p, budget, steps)
         left_out = [{name for i in each.absent for name in players[i]} for each in plan.coalitions]

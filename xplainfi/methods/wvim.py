@@ -11,13 +11,14 @@ from xplainfi.base.types import Names, RandomState
 from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
 from xplainfi.engine.refit import Refit
+from xplainfi.methods.checkpoint import Folder
 from xplainfi.methods.comparison import ComparisonMethod
 from xplainfi.results.result import RELATIONS
 
 _DIRECTIONS = ("leave-out", "leave-in")
 _PARAMS = {
     "relation": choice(*RELATIONS),
-    "n_repeats": integer(1),
+    "n_repeats": integer(1, 1, 10_000),
     "batch_size": integer(None),
     "like_for_like": flag(True),
 }
@@ -136,7 +137,13 @@ class WVIM(ComparisonMethod):
         """Which features are in the model of each refit."""
         return wvim_design_matrix(self.task.feature_names, self.feature_sets, self.direction)
 
-    def compute(self, store_models: bool = True, *, store_rows: bool | None = None) -> Self:
+    def compute(
+        self,
+        store_models: bool = True,
+        *,
+        store_rows: bool | None = None,
+        checkpoint: Folder = None,
+    ) -> Self:
         """Do the work, and return the method. If it fails, the earlier result stays.
 
         Parameters
@@ -146,6 +153,9 @@ class WVIM(ComparisonMethod):
         store_rows : bool, optional
             Keep every refit's predictions, as `obs_loss` and `predictions` need. By default they
             are kept up to about 130 MB. All tests work either way.
+        checkpoint : path, optional
+            A folder that keeps finished work. After an interruption, the same call does only what
+            is missing. It holds pickles, so use only your own.
         """
         values, design, leave_in = self._values(), self.design, self.direction == "leave-in"
         subsets = [design.columns[row].tolist() for row in design.to_numpy()]
@@ -155,6 +165,7 @@ class WVIM(ComparisonMethod):
             batch_size=values["batch_size"],
             store_models=store_models,
             store_rows=store_rows,
+            checkpoint=checkpoint,
             adds_features=leave_in,
         )
 

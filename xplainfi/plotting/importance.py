@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import zip_longest
 from textwrap import fill, wrap
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 #: The Okabe-Ito colours, which readers with colour blindness can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#777777")
-_INK = "#222222"
+INK = "#222222"
 _LABEL_WIDTH = 34
 
 
@@ -57,6 +58,7 @@ def plot_bars(
     top: int | None = 30,
     origin: float = 0.0,
     points: Array | None = None,
+    title: Any = None,
 ) -> "Axes":
     """Draw importance tables as bars, with the largest on top.
 
@@ -64,7 +66,8 @@ def plot_bars(
     ----------
     tables : dict of str to DataFrame
         Each has `feature` and `importance`, and may have `conf_lower`, `conf_upper` and the
-        `estimate` that these are for. The first sets the order; several get a legend.
+        `estimate` that these are for. The first sets the order. Several get a legend, and take
+        turns to choose the `top` features, so that each has its largest shown.
     label : str
         For the horizontal axis.
     ax : Axes, optional
@@ -75,6 +78,8 @@ def plot_bars(
         Where bars start.
     points : ndarray of shape (n_features, n_points), optional
         Values to draw as dots, in the order of the first table.
+    title : object, optional
+        For the legend.
     """
     indexed = {name: table.set_index("feature") for name, table in tables.items()}
     ranked = [
@@ -82,7 +87,12 @@ def plot_bars(
         for table in indexed.values()
     ]
     features = list(dict.fromkeys(feature for values in ranked for feature in values.index))
-    shown = features if top is None else features[: check_count("top", top)]
+    in_turns = dict.fromkeys(
+        f for rank in zip_longest(*(r.index for r in ranked), fillvalue=features[0]) for f in rank
+    )
+    leaders = len({values.index[0] for values in ranked})
+    chosen = set(list(in_turns)[: None if top is None else max(check_count("top", top), leaders)])
+    shown = [feature for feature in features if feature in chosen]
     names = short_labels(shown)
     row = max(0.26 + 0.17 * max(name.count("\n") for name in names), 0.17 * len(tables))
     ax = new_axes(ax, max(2.2, 1.0 + row * len(shown)))
@@ -97,11 +107,11 @@ def plot_bars(
         values = points[next(iter(indexed.values())).index.get_indexer(shown)]
         spread = np.linspace(-0.22, 0.22, values.shape[1] + 2)[1:-1]
         ax.scatter(
-            values, centres[:, None] + spread, s=9, color=_INK, alpha=0.55, linewidths=0, zorder=3
+            values, centres[:, None] + spread, s=9, color=INK, alpha=0.55, linewidths=0, zorder=3
         )
     ax.use_sticky_edges = False
     _draw_intervals(ax, [(table, y) for _, table, y in layers if "conf_lower" in table])
-    ax.axvline(origin, color=_INK, linewidth=0.8)
+    ax.axvline(origin, color=INK, linewidth=0.8)
     ax.set_yticks(centres, names, parse_math=False)
     ax.set_ylim(len(shown) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -110,8 +120,9 @@ def plot_bars(
     ax.grid(axis="x", color="#DDDDDD", linewidth=0.6)
     cut = f"\nThe {len(shown)} largest of {len(features)}" if len(shown) < len(features) else ""
     ax.set_xlabel(label + cut, parse_math=False)
-    if len(tables) > 1:
-        add_legend(ax, [bars for bars, _, _ in layers], list(tables), loc="lower right")
+    if len(tables) > 1 or title is not None:
+        placement = {"loc": "upper left", "bbox_to_anchor": (1, 1), "title": title and str(title)}
+        add_legend(ax, [bars for bars, _, _ in layers], list(tables), **placement)
     return ax
 
 
@@ -120,16 +131,16 @@ def _draw_intervals(ax: "Axes", layers: list[tuple[pd.DataFrame, Array]]) -> Non
     for table, y in layers:
         for column in ("conf_lower", "conf_upper"):
             finite = table[column].where(np.isfinite(table[column]))
-            ax.plot(finite, y, "|", color=_INK, markersize=6)
+            ax.plot(finite, y, "|", color=INK, markersize=6)
         if "estimate" in table and not np.allclose(table["estimate"], table["importance"], atol=0):
-            ax.plot(table["estimate"], y, "o", color=_INK, markersize=3.5)
+            ax.plot(table["estimate"], y, "o", color=INK, markersize=3.5)
     left, right = ax.get_xlim()
     for table, y in layers:
         lower, upper = table["conf_lower"].to_numpy(), table["conf_upper"].to_numpy()
-        ax.hlines(y, lower.clip(left, right), upper.clip(left, right), color=_INK, linewidth=1.1)
+        ax.hlines(y, lower.clip(left, right), upper.clip(left, right), color=INK, linewidth=1.1)
         for ends, edge, marker in ((lower, left, "<"), (upper, right, ">")):
             for row in y[np.isinf(ends)]:
-                ax.plot(edge, row, marker, color=_INK, ms=4, clip_on=False)
+                ax.plot(edge, row, marker, color=INK, ms=4, clip_on=False)
     if layers:
         ax.set_xlim(left, right)
 
@@ -137,5 +148,5 @@ def _draw_intervals(ax: "Axes", layers: list[tuple[pd.DataFrame, Array]]) -> Non
 def add_legend(ax: "Axes", handles: list[Any], names: list[Any], **placement: Any) -> None:
     """Add a legend whose entries are shown as plain text."""
     legend = ax.legend(handles, short_labels(names), frameon=False, **placement)
-    for text in legend.get_texts():
+    for text in (*legend.get_texts(), legend.get_title()):
         text.set_parse_math(False)

@@ -1,6 +1,7 @@
 """The result of a method that compares a baseline with the score after each intervention."""
 
 import warnings
+from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -77,6 +78,9 @@ class ComparisonResult(Result):
     @property
     def _has_orthogonal(self) -> bool:
         return self._records[0][0].n_coefficients is not None
+
+    def _fields_for_rows(self, rows: Mapping[int, Array], numbers: list[int]) -> dict[str, Any]:
+        return {"records": self._records_for_rows(self._records, rows, numbers)}
 
     def _by_row(self, measure: Measure, kind: str) -> RowGains:
         rows = pool_rows(self._baselines, self._records, self._splits, measure, kind)

@@ -1,9 +1,11 @@
 """Result: what every method's result has, from importances to their plot."""
 
+import warnings
 from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import product
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -11,22 +13,29 @@ from attrs import evolve, frozen
 
 from xplainfi.base.checks import check_choice, check_count
 from xplainfi.base.display import Described
-from xplainfi.base.errors import InputError, unknown, warn
+from xplainfi.base.errors import InputError, XplainfiWarning, unknown, warn
+from xplainfi.base.fingerprint import fingerprint
 from xplainfi.base.seeds import stream
 from xplainfi.base.types import Array, Name
-from xplainfi.core.measure import Measure
+from xplainfi.core.as_measure import as_measure
+from xplainfi.core.measure import Measure, Part
+from xplainfi.engine.best_constant import featureless_score
+from xplainfi.engine.recording import Record
 from xplainfi.engine.run import Baseline
 from xplainfi.inference.auto import needs_halves, point_estimate, why_invalid
-from xplainfi.inference.evidence import Evidence, RowGains, Splits
-from xplainfi.inference.halves import divisions_with_donors, is_a_sum, variance_of_halves
+from xplainfi.inference.evidence import Evidence, RowGains, Splits, mean_of_defined
+from xplainfi.inference.halves import divisions_with_donors, is_a_sum
+from xplainfi.inference.rows import record_for_rows
 from xplainfi.inference.statistics.skewed import Component
 from xplainfi.plotting.importance import plot_bars
-from xplainfi.results.table import importance_table
+from xplainfi.plotting.over_time import plot_lines
+from xplainfi.results.table import importance_table, stacked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 RELATIONS = ("difference", "ratio")
+_N_PRINTED, _MOST_LINES = 10, 6
 
 
 def warn_undefined(scores: Array, measure: Measure) -> None:
@@ -59,6 +68,8 @@ class Result(Described):
         The default way to compare scores.
     seed : int
         The seed that was used.
+    settings, versions : mapping of str to str
+        What was computed, and with which libraries.
 
     Examples
     --------
@@ -68,20 +79,27 @@ class Result(Described):
     (('hp', 'wt'), (2, 8))
     """
 
-    _relations: ClassVar[tuple[str, ...]] = RELATIONS
-
     method: str
     family: str
     features: tuple[Name, ...]
     measures: tuple[Measure, ...]
     relation: str
     seed: int
+    settings: Mapping[str, str]
+    versions: Mapping[str, str]
     _splits: Splits
     _baselines: tuple[Baseline, ...]
     #: By relation and measure, the estimates of halves of the data, by division, half and feature.
     _halves: Mapping[tuple[str, int], Array] | None = None
+    #: A digest of the rows that were halved.
+    _halved: str | None = None
     #: The positions of the features that a plot shows; the others need no costly interval.
     _shown: Container[int] | None = None
+
+    @property
+    def relations(self) -> tuple[str, ...]:
+        """The ways in which it can compare scores."""
+        return RELATIONS
 
     def _by_iteration(self, relation: str, number: int) -> Array:
         """Return the importances by feature and iteration, for the measure with a number."""
@@ -110,6 +128,45 @@ class Result(Described):
     def _sampler_variance(self, only_knockoffs: bool = False) -> Array:
         return np.zeros(len(self.features))
 
+    def _fields_for_rows(self, rows: Mapping[int, Array], numbers: list[int]) -> dict[str, Any]:
+        """Return a subclass's fields for some positions in some iterations, and some measures."""
+        raise NotImplementedError
+
+    def _records_for_rows(
+        self, records: Sequence[Sequence[Record]], rows: Mapping[int, Array], numbers: list[int]
+    ) -> tuple[tuple[Record, ...], ...]:
+        measures = [self.measures[k] for k in numbers]
+        return tuple(
+            tuple(record_for_rows(each, self._baselines[i], own, measures) for each in records[i])
+            for i, own in rows.items()
+        )
+
+    def for_rows(self, marks: Array, measure: Any = None) -> Self | None:
+        """Return the result for the test rows that are marked by row id, if there are any.
+
+        It has one measure, or all parts of one, and rests on the same predictions.
+        """
+        chosen = self.parts(measure) or [self.measures[self._measure_number(measure)]]
+        found = (np.flatnonzero(marks[baseline.row_ids]) for baseline in self._baselines)
+        if not (rows := {i: own for i, own in enumerate(found) if len(own)}):
+            return None
+        baselines = tuple(self._baselines[i].for_rows(own, chosen) for i, own in rows.items())
+        tested = np.concatenate([baseline.row_ids for baseline in baselines])
+        splits = evolve(self._splits, n_tested_units=len(np.unique(self.units_of(tested))))
+        own = self._fields_for_rows(rows, [self.measures.index(each) for each in chosen])
+        return evolve(
+            self, measures=tuple(chosen), baselines=baselines, splits=splits, halves=None, **own
+        )
+
+    @property
+    def n_tested_units(self) -> int:
+        """The number of test rows, or of their row groups or stretches of time."""
+        return self._splits.n_tested_units
+
+    def _rows_digest(self) -> str:
+        sets = [(b.row_ids, self.units_of(b.row_ids), b.truth.values) for b in self._baselines]
+        return self._halved or fingerprint(sets)
+
     def units_of(self, rows: Array) -> Array:
         """Return a number for the independent unit of each of some row ids."""
         return rows if self._splits.units is None else np.asarray(self._splits.units[rows])
@@ -124,13 +181,13 @@ class Result(Described):
         )
         return estimates / share if summed else estimates
 
-    def _halves_of_test_rows(self, relation: str, number: int) -> Component:
+    def _halves_of_test_rows(self, relation: str, number: int) -> Array:
         (baseline,), units = self._baselines, self.units_of(np.arange(self._splits.n_ids))
-        rng = stream(self.seed, "halves")
+        rng = stream(0, "halves")  # The same for all results, so that they can be paired.
         sides = divisions_with_donors(units, baseline.row_ids, baseline.truth.strata, rng)
         with np.errstate(all="ignore"):
             found = [self._on_test_rows(relation, number, each) for each in (sides, ~sides)]
-        return variance_of_halves(np.stack(found, axis=1), self._splits.n_tested_units)
+        return np.ascontiguousarray(np.stack(found, axis=1))
 
     @property
     def needs_halves(self) -> bool:
@@ -141,45 +198,72 @@ class Result(Described):
 
     def estimates(self) -> dict[tuple[str, int], Array]:
         """Return what ``ci_method="auto"`` estimates, by relation and number of the measure."""
-        keys = product(self._relations, range(len(self.measures)))
-        return {(r, k): point_estimate(self._evidence(r, self.measures[k])) for r, k in keys}
+        keys = product(self.relations, range(len(self.measures)))
+        return {(r, k): point_estimate(self.evidence(r, self.measures[k])) for r, k in keys}
 
-    def with_halves(self, halves: Sequence[Mapping[tuple[str, int], Array]]) -> Self:
+    def with_halves(self, halves: Sequence[Mapping[tuple[str, int], Array]], digest: str) -> Self:
         """Return the result with the `estimates` of halves, which come in pairs and may be {}."""
         by_key, lacking = {}, np.full(len(self.features), np.nan)
-        for key in product(self._relations, range(len(self.measures))):
+        for key in product(self.relations, range(len(self.measures))):
             found = np.reshape([half.get(key, lacking) for half in halves], (-1, 2, len(lacking)))
             by_key[key] = self._scaled_to_all(found, *key, 0.5)
-        return evolve(self, halves=by_key)
+        return evolve(self, halves=by_key, halved=digest)
 
-    def _halves_of_data(self, relation: str, number: int) -> Component:
+    def _halves_of_data(self, relation: str, number: int) -> Array:
         if self._halves is None:
             raise InputError(
                 'With several iterations, ci_method="auto" needs further fits, and a result has no '
                 'learner. Call importance(ci_method="auto") on the method, then take its result.'
             )
-        return variance_of_halves(self._halves[relation, number], self._splits.n_units)
+        return self._halves[relation, number]
 
     @property
     def evaluator(self) -> str:
-        """Which evaluator ran: "linear", "tree ensemble", "black box" or "whole table"."""
+        """Which evaluator ran, such as "linear", "tree ensemble" or "black box"."""
         return " and ".join(sorted({baseline.evaluator for baseline in self._baselines}))
 
     def _measure_number(self, measure: Measure | str | None) -> int:
         ids = [each.id for each in self.measures]
         wanted = ids[0] if measure is None else getattr(measure, "id", measure)
+        if wanted not in ids and isinstance(measure, str):  # Perhaps by another of its names.
+            with suppress(InputError):
+                other = as_measure(measure).same_as
+                wanted = next((each.id for each in self.measures if each.same_as == other), wanted)
         if wanted not in ids:
             raise InputError(f"{unknown('measure', wanted, ids)} Others need a new method object.")
         return ids.index(wanted)
 
+    def parts(self, measure: Any) -> list[Measure]:
+        """Return the measures that `per_target` or `at_times` has made, if these are meant."""
+        first = self.measures[0].part
+        wanted = (first and first.whole) if measure is None else getattr(measure, "id", measure)
+        return [each for each in self.measures if each.part and each.part.whole == wanted]
+
     def _relation(self, relation: str | None) -> str:
-        return check_choice("relation", relation or self.relation, RELATIONS)
+        if (
+            chosen := check_choice("relation", relation or self.relation, RELATIONS)
+        ) not in self.relations:
+            raise InputError('Shapley values are differences; leave out relation="ratio".')
+        return chosen
 
     def scale(self, relation: str | None = None, measure: Measure | str | None = None) -> str:
         """Say what the importances are in, such as "difference in regr.mse"."""
-        return f"{self._relation(relation)} in {self.measures[self._measure_number(measure)].id}"
+        parts = self.parts(measure)
+        name = (
+            cast(Part, parts[0].part).whole
+            if parts
+            else self.measures[self._measure_number(measure)].title
+        )
+        return f"{self._relation(relation)} in {name}"
 
-    def _evidence(self, relation: str | None, measure: Measure | str | None) -> Evidence:
+    def unit(self, relation: str | None = None, measure: Measure | str | None = None) -> str:
+        """Return a text that is equal for results whose importances are in the same `scale`."""
+        if self.parts(measure) or self._relation(relation) == "ratio":
+            return self.scale(relation, measure)
+        return self.measures[self._measure_number(measure)].same_as
+
+    def evidence(self, relation: str | None, measure: Measure | str | None) -> Evidence:
+        """Return what a `ci_method` works from."""
         number, relation = self._measure_number(measure), self._relation(relation)
         return Evidence(
             self.measures[number],
@@ -195,6 +279,7 @@ class Result(Described):
             partial(self._halves_of_data, relation, number),
             partial(self._monte_carlo, number),
             self._sampler_variance,
+            self._rows_digest,
             partial(self._by_iteration, relation, number),
             self._by_row,
         )
@@ -209,7 +294,17 @@ class Result(Described):
         **options: Any,
     ) -> pd.DataFrame:
         """Return each feature's importance; see `FeatureImportanceMethod.importance`."""
-        evidence = self._evidence(relation, measure)
+        if options.pop("by", None) is not None:
+            raise InputError("`by` needs the task's columns, which a result lacks. Ask the method.")
+        if parts := self.parts(measure):
+            tables = {
+                cast(Part, each.part).value: self.importance(
+                    relation, standardize, ci_method, measure=each, **options
+                )
+                for each in parts
+            }
+            return stacked(tables, cast(Part, parts[0].part).name)
+        evidence = self.evidence(relation, measure)
         return importance_table(
             self.features, evidence, self.family, ci_method, options, standardize
         )
@@ -223,41 +318,92 @@ class Result(Described):
         **arguments: Any,
     ) -> "Axes":
         """Draw the importances as sorted bars; see `FeatureImportanceMethod.plot`."""
+        arguments = self.plot_defaults(arguments)
         relation, measure = arguments.get("relation"), arguments.get("measure")
-        evidence, standardized = self._evidence(relation, measure), arguments.get("standardize")
-        if not (self.needs_halves or self._splits.tests_seen_rows or why_invalid(evidence)):
-            arguments.setdefault("ci_method", "auto")
-        plotted = self
+        if parts := self.parts(measure):
+            if spread:
+                raise InputError("`spread` needs one target or time; choose it with `measure`.")
+            table = self.importance(**arguments)
+            label, origin = self.axis_of(table, arguments)
+            if (name := cast(Part, parts[0].part).name) != "target":
+                return plot_lines(table, name, label, ax, top and min(top, _MOST_LINES), origin)
+            tables = dict(list(table.groupby(name, sort=False)))
+            return plot_bars(tables, label, ax, top, origin, title=name)
+        evidence, plotted = self.evidence(relation, measure), self
         if top is not None and arguments.get("ci_method") == "auto":
             order = np.argsort(-evidence.importance, kind="stable")
             plotted = evolve(self, shown=set(order[: check_count("top", top)].tolist()))
-        table, points = plotted.importance(**arguments), None
-        if spread:
-            points = evidence.by_iteration
-            if standardized:
-                arguments["standardize"] = False
-                unscaled = plotted.importance(**arguments)
-                points = points / unscaled["importance"].abs().max()
-        label = f"{self.method}: {self.scale(relation, measure)}"
-        if standardized:
-            label += ", standardized"
+        table, points = plotted.importance(**arguments), evidence.by_iteration if spread else None
+        if points is not None and arguments.get("standardize"):
+            arguments_unscaled: dict[str, Any] = arguments | {"standardize": False}
+            points = points / plotted.importance(**arguments_unscaled)["importance"].abs().max()
+        label, origin = self.axis_of(table, arguments)
+        return plot_bars({"": table}, label, ax, top, origin, points)
+
+    def plot_defaults(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Add ``ci_method="auto"`` to a plot's arguments, if it is valid and needs no more fits."""
+        measure = arguments.get("measure")
+        evidence = self.evidence(
+            arguments.get("relation"), next(iter(self.parts(measure)), measure)
+        )
+        lacking = self.needs_halves or self._splits.tests_seen_rows or why_invalid(evidence)
+        return arguments if lacking else {"ci_method": "auto"} | arguments
+
+    def axis_of(self, table: pd.DataFrame, arguments: dict[str, Any]) -> tuple[str, float]:
+        """Return the label and the origin for a table that `importance` has made."""
+        relation, standardized = (
+            self._relation(arguments.get("relation")),
+            arguments.get("standardize"),
+        )
+        label = f"{self.method}: {self.scale(relation, arguments.get('measure'))}"
+        label += ", standardized" if standardized else ""
         if "conf_lower" in table:
-            level = arguments.get("conf_level", 0.95)
-            about = (
-                f"for {table['interval_for'][0]}"
-                if "interval_for" in table
-                else f"({arguments['ci_method']})"
-            )
-            label += f",\nwith {100 * level:g}% intervals {about}"
-        return plot_bars(
-            {"": table}, label, ax, top, 0.0 if standardized else evidence.null, points
+            about = f"({arguments['ci_method']})"
+            if "interval_for" in table:
+                about = f"for {table['interval_for'].dropna().iloc[0]}"
+            label += f",\nwith {100 * arguments.get('conf_level', 0.95):g}% intervals {about}"
+        return label, float(relation == "ratio" and not standardized)
+
+    def _reference_scores(self) -> pd.DataFrame:
+        own = np.transpose([baseline.scores for baseline in self._baselines])
+        constant = [[featureless_score(m, b.truth) for b in self._baselines] for m in self.measures]
+        return pd.DataFrame(
+            {"baseline": mean_of_defined(own), "featureless": mean_of_defined(np.array(constant))}
         )
 
-    def _describe(self) -> tuple[str, dict[str, object]]:
-        return f"Result of {self.method}", {
-            "Measure": ", ".join(measure.id for measure in self.measures),
-            "Iterations": len(self._baselines),
+    def baseline_scores(self) -> pd.DataFrame:
+        """Return each `measure`'s `baseline` score, and that of the best constant, `featureless`.
+
+        Both are means over the iterations. The constant is chosen for each set of test rows.
+        """
+        ids = pd.DataFrame({"measure": [measure.id for measure in self.measures]})
+        return ids.join(self._reference_scores())
+
+    def scores(
+        self, relation: str | None = None, *, measure: Measure | str | None = None
+    ) -> pd.DataFrame:
+        """Return the scores behind the importances."""
+        raise NotImplementedError
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the tables that its file keeps whole."""
+        return {"baseline": self._reference_scores()} | {
+            f"scores/{k}/{relation}": self.scores(relation, measure=measure)
+            for (k, measure), relation in product(enumerate(self.measures), self.relations)
         }
 
-    def _preview(self) -> pd.DataFrame:
-        return self.importance()
+    def headline(self, relation: str | None = None) -> tuple[dict[str, object], pd.DataFrame]:
+        """Return the scores that put the first measure's importances in scale, and the largest."""
+        first, p = self.measures[0], len(self.features)
+        baseline, featureless = self._reference_scores().iloc[0]
+        with warnings.catch_warnings(action="ignore", category=XplainfiWarning):
+            table = self.importance(relation, measure=first)
+        shown = f"; the {_N_PRINTED} largest of {p}" if p > _N_PRINTED else ""
+        return {
+            "Score": f"{first.title} {baseline:.4g} (featureless {featureless:.4g})",
+            "Importance": self.scale(relation, first) + shown,
+        }, table.sort_values("importance", ascending=False, kind="stable")[:_N_PRINTED]
+
+    def _shown_with(self) -> tuple[str, dict[str, object], pd.DataFrame | None]:
+        facts, table = self.headline()
+        return f"Result of {self.method}", {**self.settings, **facts}, table

@@ -1,27 +1,27 @@
 """The results of SAGE and SPVIM."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
-from xplainfi.base.checks import check_names
 from xplainfi.base.errors import InputError
 from xplainfi.base.types import Array, Names
 from xplainfi.core.measure import Measure
-from xplainfi.core.truth import Output
-from xplainfi.engine.coalition_value import Value, n_probed
+from xplainfi.core.truth import Output, Truth
+from xplainfi.engine.coalition_value import Value, scores_of, sums_by_batch
 from xplainfi.engine.recording import Record, Store
 from xplainfi.inference.evidence import RowGains
-from xplainfi.inference.rows import pool_rows
+from xplainfi.inference.rows import not_stored_error, pool_rows
 from xplainfi.inference.shapley.estimator import Estimator
 from xplainfi.inference.shapley.exact import Exact
+from xplainfi.inference.shapley.kernel import Kernel
 from xplainfi.inference.shapley.permutation import Permutation
 from xplainfi.inference.shapley.plan import Plan, Solution, directions
 from xplainfi.inference.statistics.skewed import Component
-from xplainfi.plotting.convergence import plot_paths
+from xplainfi.results.convergence import last_checkpoint, plot_history
 from xplainfi.results.result import Result, warn_undefined
 
 if TYPE_CHECKING:
@@ -40,15 +40,21 @@ class ShapleyResult(Result):
     ['iter_rsmp', 'empty', 'full']
     """
 
-    _relations: ClassVar[tuple[str, ...]] = ("difference",)
-
     #: One per iteration.
     _solutions: tuple[Solution, ...]
 
-    def _relation(self, relation: str | None) -> str:
-        if super()._relation(relation) == "ratio":
-            raise InputError('Shapley values are differences; leave out relation="ratio".')
-        return "difference"
+    @property
+    def relations(self) -> tuple[str, ...]:
+        """Shapley values are differences."""
+        return ("difference",)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the tables that its file keeps whole."""
+        ends = {
+            f"coalition_scores/{k}": self.coalition_scores(measure=m)
+            for k, m in enumerate(self.measures)
+        }
+        return super().tables() | ends
 
     def _by_iteration(self, relation: str, number: int) -> Array:
         values = np.column_stack([each.history[-1].values[:, number] for each in self._solutions])
@@ -103,6 +109,17 @@ class SPVIMResult(ShapleyResult):
     #: By iteration and coalition.
     _records: tuple[tuple[Record, ...], ...]
 
+    def _fields_for_rows(self, rows: Mapping[int, Array], numbers: list[int]) -> dict[str, Any]:
+        records, signs = (
+            self._records_for_rows(self._records, rows, numbers),
+            directions(self.measures)[numbers],
+        )
+        scores = (np.array([record.scores[:, 0] for record in own]) for own in records)
+        return {
+            "records": records,
+            "solutions": tuple(self._plan.solve(each, signs) for each in scores),
+        }
+
     def _by_row(self, measure: Measure, kind: str) -> RowGains:
         # Shapley values are linear in the game, so each row's influence is that of its own game.
         rows = pool_rows(self._baselines, self._records, self._splits, measure, kind)
@@ -154,11 +171,71 @@ class SAGEResult(ShapleyResult):
     _requested: int
     #: At each checkpoint of the first iteration, the rows that its coalitions stand for.
     _model_rows: tuple[int, ...]
-    #: The first iteration's plan. If it is the only one, the values of its coalitions too, and each
-    #: test row's batch.
-    _plan: Plan
-    _values: tuple[Value, ...]
+    #: Each iteration's plan, and the values of its coalitions.
+    _plans: tuple[Plan, ...]
+    _by_coalition: tuple[Sequence[Value], ...]
+    #: The batch of each of the first iteration's test rows.
     _batches: Array
+    #: How many test rows `Value.by_reference` is for.
+    _n_probed: int
+
+    @property
+    def _plan(self) -> Plan:
+        return self._plans[0]
+
+    @property
+    def _values(self) -> Sequence[Value]:
+        """Those of the only iteration; with several, none."""
+        return self._by_coalition[0] if len(self._splits) == 1 else ()
+
+    def _fields_for_rows(self, rows: Mapping[int, Array], numbers: list[int]) -> dict[str, Any]:
+        if isinstance(self._estimator, Kernel):
+            raise InputError(
+                '`by` needs every coalition on every row. Use estimator="permutation".'
+            )
+        plans, batch = [self._plans[i] for i in rows], self._batches
+        if self._values:
+            batch = pd.factorize(batch[rows[0]])[0]
+        values = [
+            [
+                self._value_for_rows(each, self._baselines[i].truth.take(own), own, numbers, batch)
+                for each in self._by_coalition[i]
+            ]
+            for i, own in rows.items()
+        ]
+        signs = directions(self.measures)[numbers]
+        solutions = tuple(
+            p.solve(scores_of(own), signs) for p, own in zip(plans, values, strict=True)
+        )
+        return {
+            "plans": tuple(plans),
+            "by_coalition": tuple(values),
+            "solutions": solutions,
+            "batches": batch,
+        }
+
+    def _value_for_rows(
+        self, value: Value, truth: Truth, rows: Array, numbers: list[int], batch: Array
+    ) -> Value:
+        """Return a coalition's value on some rows. Its Monte Carlo variance stays that of all."""
+        if value.losses is None:
+            raise not_stored_error()
+        measures, losses = [self.measures[k] for k in numbers], value.losses[numbers][:, rows]
+        output = None if value.output is None else value.output.part(rows=rows)
+        scores = [
+            m.view(truth).mean(own) if m.is_mean_loss else m.scores(truth, cast(Output, output))[0]
+            for m, own in zip(measures, losses, strict=True)
+        ]
+        shifted, by_reference = (
+            a if a is None else a[numbers] for a in (value.shifted, value.by_reference)
+        )
+        by_batch = sums_by_batch(losses[None], measures, truth, batch)[0] if self._values else None
+        return Value(np.array(scores), by_batch, shifted, output, by_reference)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Return the tables that its file keeps whole."""
+        history = self.convergence_history
+        return super().tables() | ({} if history is None else {"convergence_history": history})
 
     def _solved(self, scores: list[Any], number: int) -> Array:
         """Return values by feature and game, from scores by coalition, measure and game."""
@@ -184,7 +261,7 @@ class SAGEResult(ShapleyResult):
         empty, n = self._values[0] if self._values else Value(np.zeros(0)), len(self._batches)
         if empty.by_reference is not None:
             parts = empty.by_reference[number]
-            parts = self._scaled_to_all(parts, "difference", number, n_probed(n) / n)
+            parts = self._scaled_to_all(parts, "difference", number, self._n_probed / n)
             found.append((np.nan_to_num(parts.var(axis=0, ddof=1)) / len(parts), len(parts) - 1))
         if empty.shifted is not None:
             moved = pd.DataFrame(self._solved([value.shifted for value in self._values], number))
@@ -226,16 +303,8 @@ class SAGEResult(ShapleyResult):
 
     def convergence(self) -> pd.DataFrame | None:
         """Return the last checkpoint, with the `ratio` that early stopping looks at."""
-        if (history := self.convergence_history) is None:
-            return None
-        last = history.tail(len(self.features))[["feature", "importance", "se"]]
-        return last.assign(ratio=self._solutions[0].history[-1].ratio).reset_index(drop=True)
+        return last_checkpoint(self.convergence_history)
 
     def plot_convergence(self, features: Names | None = None, ax: "Axes | None" = None) -> "Axes":
         """Draw the first iteration's estimates against the budget spent, and return the axes."""
-        if (history := self.convergence_history) is None:
-            raise InputError("The exact estimator has no convergence to plot; use plot().")
-        if features is not None:
-            chosen = check_names("features", features, self.features, "feature")
-            history = history[history["feature"].isin(chosen)]
-        return plot_paths(history, self._estimator.counts, f"{self.method}: {self.scale()}", ax)
+        return plot_history(self, self.convergence_history, self._estimator.counts, features, ax)

@@ -26,7 +26,7 @@ def importance_table(
     """Run a `ci_method` with some options, of which None means the default."""
     available = ci_methods_for(family)
     name = check_choice("ci_method", ci_method, available)
-    chosen, given = available[name], _checked(options)
+    chosen, given = available[name], checked_options(options)
     for option, value in given.items():
         if option not in chosen.options and value != TEST_OPTIONS.get(option):
             raise InputError(
@@ -39,16 +39,20 @@ def importance_table(
             'untrained learner and resampling="holdout".'
         )
     values = {**TEST_OPTIONS, **chosen.options, **given}
-    alpha, adjustment = 1 - values.pop("conf_level"), values.pop("p_adjust")
-    if adjustment == "bonferroni":  # The only adjustment that has simultaneous intervals.
-        alpha /= len(features)
-    hypothesis = Hypothesis(alpha, values.pop("alternative") == "two.sided")
+    hypothesis, adjustment = hypothesis_of(values, len(features)), values["p_adjust"]
+    values = {name: value for name, value in values.items() if name not in TEST_OPTIONS}
     return _lay_out(
         features, chosen.estimate(evidence, hypothesis, **values), adjustment, standardize
     )
 
 
-def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
+def hypothesis_of(options: Mapping[str, Any], n_features: int) -> Hypothesis:
+    """Return what checked options stand for. Only Bonferroni has simultaneous intervals."""
+    alpha = (1 - options["conf_level"]) / (n_features if options["p_adjust"] == "bonferroni" else 1)
+    return Hypothesis(alpha, options["alternative"] == "two.sided")
+
+
+def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that are given, with those that all tests share checked."""
     given = {name: value for name, value in options.items() if value is not None}
     if "p_adjust" in given:
@@ -83,3 +87,11 @@ def _lay_out(
         if values is not None
     }
     return pd.DataFrame({"feature": list(features), **scaled, **found.notes})
+
+
+def stacked(tables: Mapping[Any, pd.DataFrame], name: Name) -> pd.DataFrame:
+    """Put tables under each other, with their keys in a first column."""
+    table = pd.concat(tables.values(), ignore_index=True)
+    keys = pd.Series(list(tables)).repeat([len(each) for each in tables.values()])
+    table.insert(0, name, keys.array)
+    return table

@@ -18,6 +18,7 @@ _UNIQUE_SHARE, _FEWEST_UNIQUE = 0.2, 20
 
 def check_conditioning_set(task: Task, names: Names) -> list[Name]:
     """Return a conditioning set in the order of a task's columns, having checked it."""
+    names = task.with_channels_spelled(names)
     chosen = set(check_names("conditioning_set", names, task.backend.position, "column"))
     if chosen & set(task.target_names):
         raise InputError("`conditioning_set` must not hold the target; leave it out.")

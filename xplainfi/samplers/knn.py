@@ -1,6 +1,7 @@
 """Copying values from the nearest rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from xplainfi.base.columns import ENCODABLE
 from xplainfi.base.params import Param, integer
 from xplainfi.base.standardise import Standardiser
 from xplainfi.base.table import Draws, Table
+from xplainfi.base.threads import count_threads
 from xplainfi.base.types import Array, Name, Names, RandomState
 from xplainfi.core.task import Task
 from xplainfi.samplers.conditional import ConditionalSampler
@@ -21,6 +23,14 @@ from xplainfi.samplers.request import Request
 _MOST_DENSE_LEVELS = 256
 
 
+def _search_tree(tree: Any, power: int, X: Array, k: int) -> tuple[Array, Array]:
+    """Return the distances to the k nearest points, and these. Near rows go together, for speed."""
+    order, ranks = type(tree)(X).indices, range(1, k + 1)
+    distances, points = tree.query(X[order], ranks, p=power, workers=count_threads(1e3 * len(X)))
+    back = np.argsort(order)
+    return distances[back], points[back]
+
+
 @frozen(eq=False)
 class _Points:
     """The distinct points among the donors, the donors at each, and an index to search them."""
@@ -28,13 +38,13 @@ class _Points:
     donors: Table
     point_of: Array
     counts: Array
-    search: Any
+    search: Callable[[Any, int], tuple[Array, Array]]
 
     def near(self, X: Array, own_point: Array, k: int) -> tuple[Array, Array, Array]:
         """Return the row, the point and its number of other donors, for all within the k-th."""
         found, rows, width = [], np.arange(X.shape[0]), k + 2
         while len(rows):
-            distances, points = self.search.kneighbors(X[rows], min(width, len(self.counts)))
+            distances, points = self.search(X[rows], min(width, len(self.counts)))
             others = self.counts[points] - (points == own_point[rows, None])
             kth = np.minimum((np.cumsum(others, axis=1) < k).sum(axis=1), points.shape[1] - 1)
             within = distances <= distances[np.arange(len(rows)), kth, None] * (1 + 1e-7)
@@ -113,6 +123,7 @@ class ConditionalKNNSampler(ConditionalSampler):
         return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 
     def _index(self, features: list[Name], given: list[Name]) -> _Points:
+        from scipy.spatial import KDTree
         from sklearn.neighbors import NearestNeighbors
 
         donors = complete_donors(self.training, features)
@@ -121,9 +132,13 @@ class ConditionalKNNSampler(ConditionalSampler):
             np.nan_to_num(codes, nan=np.inf), True, True, True, 0
         )
         points = self._embed(codes[first], given)
-        algorithm = "kd_tree" if points.shape[1] <= 7 else "brute"
-        search = NearestNeighbors(p=1 if self._uses_gower(given) else 2, algorithm=algorithm)
-        return _Points(donors, point_of.ravel(), counts, search.fit(points))
+        power, (n, p) = 1 if self._uses_gower(given) else 2, points.shape
+        # A search tree gets about twice as slow with each column.
+        if not sparse.issparse(points) and (p <= 7 or np.log2(n / 10) > p):
+            search = partial(_search_tree, KDTree(points, 32), power)
+        else:
+            search = NearestNeighbors(p=power, algorithm="brute").fit(points).kneighbors
+        return _Points(donors, point_of.ravel(), counts, search)
 
     def _draw(self, request: Request) -> Draws:
         features, given, n = request.features, request.given, len(request.table)

@@ -68,6 +68,10 @@ class FeatureSampler(Parameterised, Described):
         self._learned: dict[Any, Any] = {}
         self._learned_with = self.param_set.in_force()
 
+    def _settings(self) -> Any:
+        """Return what tells samplers apart, for a checkpoint: all but what is learned or drawn."""
+        return {k: v for k, v in vars(self).items() if k not in ("_learned", "_rng", "_fit_seed")}
+
     def _draw(self, request: Request) -> Draws:
         """Draw values."""
         raise NotImplementedError

@@ -23,6 +23,7 @@ from xplainfi.core.as_learner import as_learner
 from xplainfi.core.task import Task
 from xplainfi.core.task_types.classification import as_task_classif
 from xplainfi.core.task_types.regression import as_task_regr
+from xplainfi.core.task_types.survival import as_task_surv
 from xplainfi.methods.cfi import CFI
 from xplainfi.methods.method import FeatureImportanceMethod
 
@@ -43,7 +44,8 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
     Parameters
     ----------
     estimator : estimator, Learner or str
-        The regressor or classifier whose importances count. It is trained in each fold.
+        The regressor, classifier or survival model whose importances count. It is trained in each
+        fold.
     method : class or callable
         A method such as `PFI`; by default `CFI`. It is called with the task, the learner, the
         measure and the resampling, and with `n_jobs`, `random_state` and `method_params`.
@@ -107,14 +109,18 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
         self.random_state = random_state
 
     def _task(self, X: Any, y: Any, task_type: str | None, groups: Any) -> Task:
-        if task_type is None:
-            raise InputError("`estimator` must say whether it is a regressor or a classifier.")
+        if task_type not in ("regr", "classif", "surv"):
+            raise InputError("`estimator` must say that it is for numbers, classes or survival.")
         if not is_into_dataframe(X) or y is None:
             finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
             X, y = check_X_y(X, y, ensure_all_finite=finite, ensure_min_samples=2, estimator=self)
-        task = (as_task_regr if task_type == "regr" else as_task_classif)(
-            X, read_column(np.ravel(y))
-        )
+        task: Task
+        if task_type == "surv":
+            task = as_task_surv(X, y)
+        elif task_type == "regr":
+            task = as_task_regr(X, np.asarray(y))
+        else:
+            task = as_task_classif(X, read_column(np.ravel(y)))
         if groups is not None:
             return task.cbind({"..group": read_column(groups)}).set_col_roles("..group", "group")
         return task.set_col_roles(
@@ -136,7 +142,11 @@ class ImportanceSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # t
         if isinstance(extra.get("sampler"), type):
             extra["sampler"] = extra["sampler"](task)
         extra |= {"n_jobs": self.n_jobs, "random_state": self.random_state}
-        method = (self.method or CFI)(task, learner, self.measure, self.cv, **extra)
+        # The concordance, which is the default for survival, has no test on rows.
+        measure = self.measure or (
+            "surv.graf" if k is None and learner.task_type == "surv" else None
+        )
+        method = (self.method or CFI)(task, learner, measure, self.cv, **extra)
         if method.groups is not None or len(method.features) < task.n_features:
             raise InputError("The selector assesses every feature; drop `groups` and `features`.")
         if k is None and "cpi" not in method.ci_methods:

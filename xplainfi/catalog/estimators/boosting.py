@@ -71,14 +71,25 @@ def _is_one_positive(fit: Fit, values: dict[str, Any]) -> bool:
     return bool(labels[1] == truth.classes[0])
 
 
+def _for_quantile(fit: Fit, objective: str, setting: str) -> dict[str, Any]:
+    """Return the settings for the quantile that a fit is for, if it is for one."""
+    level = getattr(fit.data.truth, "quantile", None)
+    return {} if level is None else {"objective": objective, setting: level}
+
+
 def xgboost(fit: Fit, validate: float | None, verbose: int, **values: Any) -> Any:
     """Fit XGBoost."""
     library, X, y = _library("xgboost"), fit.X, fit.data.codes
+    offset = fit.offset()
     if reverses := not _is_one_positive(fit, values):
-        y = 1 - y
+        y, offset = 1 - y, None if offset is None else -offset
+    values |= _for_quantile(fit, "reg:quantileerror", "quantile_alpha")
     kind = library.XGBClassifier if fit.classifies else library.XGBRegressor
     train, aside = stopping_split(fit, values["early_stopping_rounds"], validate)
     stopping: dict[str, Any] = {"verbose": verbose > 0}
+    if offset is not None:
+        stopping["base_margin"] = offset[train]
+        stopping["base_margin_eval_set"] = None if aside is None else [offset[aside]]
     if aside is not None:
         stopping["eval_set"] = [(X[aside], y[aside])]
         stopping["sample_weight_eval_set"] = [fit.weights(aside)]
@@ -96,9 +107,12 @@ def lightgbm(
     kind = library.LGBMClassifier if fit.classifies else library.LGBMRegressor
     train, aside = stopping_split(fit, early_stopping_rounds, validate)
     extra: dict[str, Any] = {"categorical_feature": fit.encoder.nominal_ or "auto"}
+    extra["init_score"] = fit.offset(train)
+    values |= _for_quantile(fit, "quantile", "alpha")
     if aside is not None:
         extra |= {"eval_X": X[aside], "eval_y": y[aside]}
         extra["eval_sample_weight"] = [fit.weights(aside)]
+        extra["eval_init_score"] = [fit.offset(aside)]
         extra["callbacks"] = [library.early_stopping(early_stopping_rounds, verbose=False)]
     estimator = kind(verbose=-1, **_settings(fit, values, _LIGHTGBM_NAMES))
     return estimator.fit(X[train], y[train], sample_weight=fit.weights(train), **extra)

@@ -9,6 +9,9 @@ from xplainfi.catalog.estimators.encoder import FrameEncoder
 from xplainfi.core.resampling import assign_folds
 from xplainfi.core.training import TrainingSet
 
+#: What turns the linear predictor of each family into its mean.
+LINK_OF_FAMILY = {"gaussian": "identity", "poisson": "exp"}
+
 
 @frozen(eq=False)
 class Fit:
@@ -39,6 +42,10 @@ class Fit:
     def weights(self, rows: Array | slice = slice(None)) -> Array | None:
         """Return the weights of some rows, if there are weights."""
         return None if self.data.weights is None else self.data.weights[rows]
+
+    def offset(self, rows: Array | slice = slice(None)) -> Array | None:
+        """Return the offsets of some rows, if there are offsets."""
+        return None if self.data.offset is None else self.data.offset[rows]
 
     def in_task_order(self) -> tuple[Array | None, Array]:
         """Return the classes in the task's order, by which R breaks ties, and the rows' codes.

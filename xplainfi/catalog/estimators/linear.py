@@ -14,6 +14,7 @@ from xplainfi.base.errors import InputError
 from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
 from xplainfi.catalog.estimators.fit import Fit
+from xplainfi.catalog.estimators.glm import glm_for
 
 
 def standardiser(X: Array, weights: Array | None, scale: bool = True) -> Standardiser:
@@ -24,13 +25,21 @@ def standardiser(X: Array, weights: Array | None, scale: bool = True) -> Standar
 
 def on_raw_columns(estimator: Any, z: Standardiser) -> Any:
     """Give an estimator that was fitted on z-scores the coefficients of the raw columns."""
-    estimator.coef_ = estimator.coef_ / z.scale
+    estimator.coef_, estimator.column_scales_ = estimator.coef_ / z.scale, z.scale
     estimator.intercept_ = estimator.intercept_ - estimator.coef_ @ z.mean
     return estimator
 
 
+def _with_offset(fit: Fit) -> Any:
+    z = standardiser(fit.X, fit.weights())
+    estimator = glm_for(fit.classifies).fit(z(fit.X), fit.data.y, fit.weights(), fit.offset())
+    return on_raw_columns(estimator, z)
+
+
 def lm(fit: Fit) -> Any:
     """Fit least squares."""
+    if fit.offset() is not None:
+        return _with_offset(fit)
     z = standardiser(fit.X, fit.weights())
     # The stock cut-off for small singular values, 1e-6, would drop what R's still keeps.
     estimator = LinearRegression(tol=1e-9, copy_X=False)
@@ -39,6 +48,8 @@ def lm(fit: Fit) -> Any:
 
 def logistic(fit: Fit, maxit: int, decay: float = 0.0, trace: bool = False) -> Any:
     """Fit logistic regression, without a penalty unless `decay` is set."""
+    if fit.offset() is not None:
+        return _with_offset(fit)
     z = standardiser(fit.X, fit.weights(), scale=not decay)
     estimator = LogisticRegression(
         solver="newton-cholesky", tol=1e-10, max_iter=maxit, verbose=int(trace)

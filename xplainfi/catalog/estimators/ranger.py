@@ -1,8 +1,9 @@
 """ranger's forests."""
 
 from functools import partial
-from math import ceil, isqrt
+from math import ceil, isqrt, sqrt
 from sys import maxsize
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from xplainfi.forests.cart.histogram import Columns
 from xplainfi.forests.cart.shuffled import shuffled_losses
 from xplainfi.forests.cart.splits import Limits
 from xplainfi.forests.cart.target import Target
+from xplainfi.forests.survival_forest import SurvivalForest
 
 #: Under "partition", a factor with more levels, which R refuses, is split in its own order.
 _MOST_PARTITIONED = 53
@@ -37,7 +39,7 @@ def ranger(
     respect_unordered_factors: str | bool | None,
     importance: str,
     scale_permutation_importance: bool,
-    num_threads: int,
+    num_threads: int | None,
     seed: int | None,
 ) -> TreeModel:
     """Grow a forest."""
@@ -49,14 +51,7 @@ def ranger(
         min_bucket,
         n_random_cuts=num_random_splits if splitrule == "extratrees" else 0,
     )
-    if sample_groups and fit.data.weights is not None:
-        raise InputError(
-            "ranger draws rows by their weights, so it cannot also draw whole row groups. Set "
-            'use_weights="ignore", or use a resampling such as "cv".'
-        )
-    units = fit.data.units if sample_groups else np.arange(n)
-    fraction = sample_fraction or (1.0 if replace else 0.632)
-    sampling = Sampling(units, fraction, replace, fit.weights())
+    sampling = _sampling(fit, replace, sample_fraction, sample_groups)
     classes, y = fit.in_task_order()
     target = Target.of(
         y, 0 if classes is None else len(classes), votes=fit.classifies and not fit.prob
@@ -74,7 +69,7 @@ def ranger(
 
     grow = partial(
         grow_forest, target=target, limits=limits, sampling=sampling, n_trees=num_trees, seed=seed,
-        n_threads=num_threads or -1,
+        n_threads=num_threads,
     )  # fmt: skip
     forest, scores = grow(Columns.of(X, nominal)), None
     if importance == "impurity":
@@ -98,6 +93,44 @@ def ranger(
         bags_=forest.bags,
         description_=f"{num_trees} trees of {size:.1f} nodes on average",
     )
+
+
+def survival_ranger(
+    fit: Fit,
+    num_trees: int,
+    mtry: int | None,
+    mtry_ratio: float | None,
+    min_node_size: int,
+    min_bucket: int,
+    max_depth: int | None,
+    splitrule: str,
+    num_threads: int | None,
+    seed: int | None,
+    **sampling: Any,
+) -> SurvivalForest:
+    """Grow a survival forest."""
+    if mtry is None and mtry_ratio is None:  # For survival, ranger rounds the root up.
+        mtry = ceil(sqrt(fit.data.n_counted))
+    wanted = _candidates(mtry, mtry_ratio, fit.data.n_counted, fit.data.task.n_features)
+    limits = Limits(
+        min(fit.X.shape[1], wanted), 1 + min_node_size, max_depth or maxsize, min_bucket
+    )
+    return SurvivalForest().grow(
+        fit.X, fit.data.y, limits, _sampling(fit, **sampling), num_trees,
+        fit.data.seed if seed is None else seed, num_threads,
+    )  # fmt: skip
+
+
+def _sampling(
+    fit: Fit, replace: bool, sample_fraction: float | None, sample_groups: bool
+) -> Sampling:
+    if sample_groups and fit.data.weights is not None:
+        raise InputError(
+            "ranger draws rows by their weights, so it cannot also draw whole row groups. Set "
+            'use_weights="ignore", or use a resampling such as "cv".'
+        )
+    units = fit.data.units if sample_groups else np.arange(len(fit.X))
+    return Sampling(units, sample_fraction or (1.0 if replace else 0.632), replace, fit.weights())
 
 
 def _candidates(mtry: int | None, ratio: float | None, counted: int, in_task: int) -> int:

@@ -9,9 +9,11 @@ from scipy.stats import norm
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from xplainfi.base.errors import InputError
 from xplainfi.base.standardise import Standardiser
 from xplainfi.base.types import Array
 from xplainfi.catalog.estimators.fit import Fit
+from xplainfi.catalog.estimators.glm import glm_for
 from xplainfi.core.training import TrainingSet
 
 
@@ -24,14 +26,25 @@ class FeaturelessClassifier(DummyClassifier):  # type: ignore[misc]
         return prob[:, 1] - prob[:, 0] if prob.shape[1] == 2 else prob
 
 
-def featureless(data: TrainingSet, robust: bool = False, method: str = "mode") -> Any:
-    """Fit the mean, the median or the class shares."""
-    if data.labels is None:
+def featureless(
+    data: TrainingSet, robust: bool = False, method: str = "mode", link: str = "identity"
+) -> Any:
+    """Fit the mean, the median, a quantile or the class shares; with an offset, an intercept."""
+    nothing = np.empty((len(data.rows), 0))
+    if data.offset is not None:
+        if data.labels is not None and len(data.labels) < 2:
+            raise InputError("A training set has only one class. Stratify the task by its target.")
+        return glm_for(data.labels is not None, link).fit(
+            nothing, data.y, data.weights, data.offset
+        )
+    if (level := getattr(data.truth, "quantile", None)) is not None:
+        estimator = DummyRegressor(strategy="quantile", quantile=level)
+    elif data.labels is None:
         estimator = DummyRegressor(strategy="median" if robust else "mean")
     else:
         strategy = {"mode": "prior", "sample": "uniform", "weighted.sample": "stratified"}[method]
         estimator = FeaturelessClassifier(strategy=strategy, random_state=data.seed)
-    return estimator.fit(np.empty((len(data.rows), 0)), data.y, data.weights)
+    return estimator.fit(nothing, data.y, data.weights)
 
 
 def _by_rank(weights: Array, distances: Array) -> Array:

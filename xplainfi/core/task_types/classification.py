@@ -12,7 +12,7 @@ from attrs import evolve, field, frozen
 from xplainfi.base.checks import check_names
 from xplainfi.base.columns import column_values, level_codes, observed_levels, sort_labels
 from xplainfi.base.errors import InputError, ModelError, listing, unknown
-from xplainfi.base.links import apply_link
+from xplainfi.base.links import Link, apply_link
 from xplainfi.base.types import Array, Name, Names
 from xplainfi.core.as_task import with_target
 from xplainfi.core.backend import Backend
@@ -26,6 +26,8 @@ from xplainfi.core.truth import Completion, Output, Truth
 _NEVER = -1e100
 #: Averaged probabilities this close to 0, 1 or each other differ only by rounding.
 _ROUNDING = 1e-13
+#: Beyond so many classes, there must be two rows for each on average.
+_FEW_CLASSES = 100
 
 
 class PredictionClassif(Prediction):
@@ -138,6 +140,16 @@ class ClassTruth(Truth):
         """The classes."""
         return self.values
 
+    def featureless(self) -> Output:
+        """The shares of the classes, and the largest."""
+        shares = np.bincount(self.values, self.weights, self.n_classes) / self.weight
+        prob = np.broadcast_to(shares, (1, len(self), len(shares)))
+        return Output(np.full((1, len(self)), shares.argmax()), prob, decision=0 * prob)
+
+    def columns(self) -> list[Truth]:
+        """Return these targets, which are one column."""
+        return [self]
+
     @property
     def width(self) -> int:
         """A probability per class."""
@@ -204,6 +216,11 @@ class ClassificationModel(Model):
         "measure of probabilities such as 'classif.logloss', or state the threshold with "
         "FixedThresholdClassifier"
     )
+
+    @property
+    def width(self) -> int:
+        """One per class."""
+        return len(self.classes)
 
     def for_targets(self, truth: Truth) -> Self:
         """Put the task's classes first, and then those that only the model knows."""
@@ -288,7 +305,7 @@ class ClassificationModel(Model):
     def from_raw(
         self,
         raw: Array,
-        link: str,
+        link: Link,
         kinds: Collection[str],
         tolerance: float,
         ask: Callable[[tuple[Array, ...]], Output],
@@ -386,6 +403,7 @@ class TaskClassif(Task):
     task_type = "classif"
     model_class = ClassificationModel
     output_kinds = ("response", "prob", "decision")
+    featureless_key = "classif.featureless"
 
     def __init__(
         self, id: str, backend: Any, target: Name, positive: Any = None, label: str | None = None
@@ -412,6 +430,12 @@ class TaskClassif(Task):
             classes = classes[::-1]
         else:
             chosen = False
+        if len(classes) > max(_FEW_CLASSES, len(values) / 2):
+            raise InputError(
+                f"The target {target!r} has {len(classes):,} distinct values in {len(values):,} "
+                "rows, which are no classes to learn. Use as_task_regr for numbers, or check that "
+                "it is not an id."
+            )
         if len(classes) < 2:
             raise InputError(
                 f"The target {target!r} has only the class {classes[0]!r}; a classification task "
@@ -420,6 +444,15 @@ class TaskClassif(Task):
         return ClassTruth(
             level_codes(values, classes).astype(np.intp), classes, None, chosen, stated
         )
+
+    @property
+    def takes_offset(self) -> bool:
+        """Whether it is clear to whose log odds an offset is added: the positive class's."""
+        return self.n_classes == 2 and (self._truth.positive_stated or self.class_names == [1, 0])
+
+    def offset_sign(self, labels: Any) -> float:
+        """Return -1 for a model whose second class, of which it has the log odds, is negative."""
+        return 1.0 if list(labels)[-1] == self.class_names[0] else -1.0
 
     def check_learner(self, id: str, properties: Collection[str]) -> None:
         """Raise an error if a learner is only for two classes, and there are more."""
@@ -474,8 +507,8 @@ def as_task_classif(
 
     Parameters
     ----------
-    x : DataFrame or ndarray of shape (n_rows, n_columns)
-        A pandas, polars or Arrow table, or an array, whose columns are then named x0, x1, ...
+    x : DataFrame or ndarray
+        As in `as_task_regr`.
     target : column label or array-like of shape (n_rows,)
         The target's name in `x`, or its values.
     id, label : str, optional

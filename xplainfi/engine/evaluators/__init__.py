@@ -4,11 +4,11 @@ import sys
 
 from xplainfi.base.errors import ModelError, warn
 from xplainfi.core.model import describe
-from xplainfi.engine.evaluators import linear, tree
+from xplainfi.engine.evaluators import linear, machine, neighbours, tree
 from xplainfi.engine.evaluators.black_box import BlackBox
 from xplainfi.engine.evaluators.evaluator import Evaluator, evaluators
 
-__all__ = ["choose_evaluator", "linear", "tree"]
+__all__ = ["choose_evaluator", "linear", "machine", "neighbours", "tree"]
 
 
 def choose_evaluator(

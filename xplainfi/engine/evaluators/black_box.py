@@ -55,6 +55,8 @@ class BlackBox:
     name = "black box"
     #: Whether the prediction for a row depends on other rows.
     reads_neighbours = False
+    #: Whether `marginalise` will be called rather than `replace`, for an evaluator that is offered.
+    marginalises = False
 
     def __init__(
         self,
@@ -66,7 +68,7 @@ class BlackBox:
     ) -> None:
         self.model, self.table, self.kinds, self.index = model, table, kinds, index
         fitting = min(
-            _MOST_CELLS // max(1, len(model.features)),
+            _MOST_CELLS // max(len(model.features), model.width),
             _MOST_ACTIVATIONS // widest_layer(model.estimator),
         )
         self.batch_size = batch_size or min(max(fitting, _FEWEST_ROWS), _MOST_ROWS)
@@ -153,7 +155,7 @@ class BlackBox:
                 means[c] = own[rows]
                 continue
             # With every feature absent, one test row is as good as another.
-            alike = absent.all() and self.index is None
+            alike = absent.all() and self.index is None and self.model.offset is None
             for start in [0] if alike else range(0, len(rows), step):
                 some = rows[:1] if alike else rows[start : start + step]
                 if pieces and waiting + len(some) > step:
@@ -192,7 +194,7 @@ class BlackBox:
     @cached_property
     def _matrix(self) -> Array | None:
         """The model's columns as one array, if they are all float64 and few enough to copy."""
-        mixed = any(self.table.dtypes[name] != np.float64 for name in self.position)
+        mixed = any(self.table.dtypes[name] != np.float64 for name in self.model.inputs)
         if mixed or self.table.frame.size > _MOST_COPIED:
             return None
         return np.ascontiguousarray(self.model.select(self.table.frame).to_numpy(dtype=float))
@@ -200,7 +202,7 @@ class BlackBox:
     def _build(self, batch: Sequence[Piece]) -> pd.DataFrame:
         rows = np.concatenate([piece[0] for piece in batch])
         if self._matrix is None:
-            columns = {name: self.table[name].take(rows) for name in self.position}
+            columns = {name: self.table[name].take(rows) for name in self.model.inputs}
         else:
             matrix = self._matrix.take(rows, axis=0)
         start = 0

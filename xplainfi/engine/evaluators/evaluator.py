@@ -109,7 +109,7 @@ class Evaluator:
     def _compare(self, found: Output, expected: Output) -> None:
         for kind in self.kinds:
             # Rounding counts against the range, since a far-off mean would excuse any error.
-            spread = 1.0 if kind == "prob" else np.ptp(expected[kind])
+            spread = 1.0 if kind in ("prob", "distr") else np.ptp(expected[kind], axis=(0, 1))
             allowed = self.tolerance * spread + 1e-13 * np.abs(expected[kind]).max()
             if not (np.abs(found[kind] - expected[kind]) <= allowed).all():
                 raise NotImplementedError("its own predictions differ on probe rows")

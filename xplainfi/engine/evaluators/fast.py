@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,8 +12,9 @@ from xplainfi.adapters.composites import steps
 from xplainfi.adapters.functions import PredictionFunction
 from xplainfi.base.classes import class_key
 from xplainfi.base.errors import ModelError
-from xplainfi.base.links import apply_link
+from xplainfi.base.links import Link, apply_link
 from xplainfi.base.table import Draws
+from xplainfi.base.threads import count_threads, in_threads, spans
 from xplainfi.base.types import Array, Name
 from xplainfi.core.model import check_finite
 from xplainfi.core.truth import Output
@@ -23,6 +25,8 @@ from xplainfi.engine.evaluators.evaluator import PROBE_ROWS, Evaluator
 
 #: The sizes of the blocks of test rows without and with a link.
 _ROWS, _LINKED_ROWS = 2048, 256
+#: With a link, a block has at most so many (coalition, row, output), each for every reference row.
+_LINKED_CELLS = 2**14
 _PREDICTING = {"predict", "predict_proba", "decision_function", "transform"}
 
 
@@ -60,6 +64,8 @@ class FastEvaluator(Evaluator):
         The rows as the last step sees them.
     link : str
         As in `Ensemble`.
+    n_outputs : int
+        The number of raw outputs.
     tolerance : float
         The relative rounding error of the model's own arithmetic, generously.
     """
@@ -67,13 +73,27 @@ class FastEvaluator(Evaluator):
     #: The most reference rows in one call of `_raw_pairs` or `_raw_totals`.
     max_references: ClassVar[int] = 128
 
-    def __init__(self, black_box: BlackBox, design: Design, link: str, tolerance: float) -> None:
+    def __init__(
+        self, black_box: BlackBox, design: Design, link: str, n_outputs: int, tolerance: float
+    ) -> None:
         if not black_box.model.takes_link(link):
             raise NotImplementedError("it is not known how its raw outputs become predictions")
         super().__init__(black_box)
-        self.design, self.link, self.tolerance = design, link, tolerance
+        self.design, self.tolerance = design, tolerance
+        self.link: Link = black_box.model.extended_link(link, n_outputs, self._sample)
         #: The kinds of `_unusual` values that the model has been seen to take.
         self._accepted: set[str] = set()
+
+    def _sample(self) -> Output:
+        """Return the model's own predictions for a few rows, with all that can be averaged."""
+        box = self.black_box.predicting(self.black_box.model.averaged_kinds)
+        return box.part(np.arange(min(len(box.table), PROBE_ROWS))).baseline
+
+    @cached_property
+    def _offsets(self) -> Array | None:
+        """What each row adds to its raw output, if the model has an offset."""
+        model = self.black_box.model
+        return None if model.offset is None else model.offsets(self.table.frame)
 
     @property
     def _used(self) -> Array:
@@ -108,6 +128,7 @@ class FastEvaluator(Evaluator):
     def part(self, rows: Array) -> Self:
         """Return the evaluator for some of the rows."""
         twin = copy(self)
+        vars(twin).pop("_offsets", None)
         twin.black_box, twin.raw_baseline = self.black_box.part(rows), self.raw_baseline[:, rows]
         twin.table, twin.design = twin.black_box.table, self.design.part(rows, twin.black_box)
         return twin
@@ -150,16 +171,31 @@ class FastEvaluator(Evaluator):
         raise NotImplementedError
 
     @property
+    def _steps_per_coalition(self) -> float:
+        """About how much work one row of a coalition is, as `count_threads` counts it."""
+        raise NotImplementedError
+
+    @property
     def _linked(self) -> bool:
         """Whether the mean must be taken over single predictions, as it must after a link."""
         return self.link not in ("identity", "shares")
 
-    def _totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
-        """Return the sums of the predictions over the reference rows."""
+    def _totals(
+        self, X: Array, reference: Array, absent: Array, paired: bool, offsets: Array | None
+    ) -> Array:
+        """Return the sums of the predictions over the reference rows.
+
+        Any `offsets` are by coalition and row, with one place on the axis that they do not vary on.
+        """
         if not self._linked:
-            return self._raw_totals(X, reference, absent, paired)
-        pairs = apply_link(self._raw_pairs(X, reference, absent, paired), self.link)
-        return np.asarray(pairs.sum(axis=-1, dtype=float))
+            totals = self._raw_totals(X, reference, absent, paired)
+            return totals if offsets is None else totals + len(reference) * offsets
+        pairs = self._raw_pairs(X, reference, absent, paired)
+        pairs = pairs if offsets is None else pairs + offsets[..., None]
+        # One coalition at a time, where the link may make many outputs of one.
+        pieces = np.split(pairs, len(absent), axis=1) if callable(self.link) else [pairs]
+        sums = [apply_link(piece, self.link).sum(axis=-1, dtype=float) for piece in pieces]
+        return np.concatenate(sums, axis=1)
 
     def marginalise(self, coalitions: Coalitions) -> Array:
         """Return the mean predictions by coalition, test row and output."""
@@ -178,30 +214,51 @@ class FastEvaluator(Evaluator):
             reference[:, absent.any(axis=0)], Draws(pool, np.arange(len(reference))[:, None])
         )
         chunks = np.array_split(reference, -(-len(reference) // self.max_references))
-        n_rows = _ROWS
-        n_coalitions = 64 if paired or self._linked else len(absent)
+        n_rows, n_outputs = _ROWS, len(self.raw_baseline)
+        n_threads = count_threads(
+            len(absent) * (64 if paired else len(X)) * self._steps_per_coalition
+        )
+        groups = (
+            spans(len(absent), 64)
+            if paired or self._linked
+            else spans(len(absent), len(absent), n_threads)
+        )
         if self._linked:
-            n_rows = max(64, _LINKED_ROWS // len(self.raw_baseline) // 64 * 64)
-        blocks = []
-        for start in range(0, len(absent), n_coalitions):
-            some = slice(start, start + n_coalitions)
-            rows = X if coalitions.rows is None else X[coalitions.rows[some]]
-            totals = [
-                sum(self._totals(rows[i : i + n_rows], c, absent[some], paired) for c in chunks)
-                for i in range(0, len(rows), n_rows)
-            ]
-            blocks.append(np.concatenate(totals, axis=2) / len(reference))
-        means = np.concatenate(blocks, axis=1)
+            n_rows = max(64, _LINKED_ROWS // n_outputs // 64 * 64)
+            groups = spans(len(absent), min(64, max(1, _LINKED_CELLS // n_rows // n_outputs)))
+        blocks = [slice(i, i + n_rows) for i in range(0, 1 if paired else len(X), n_rows)]
+
+        def totals(where: tuple[slice, slice]) -> Array:
+            some, offsets = where[0], self._offsets
+            rows = where[1] if coalitions.rows is None else coalitions.rows[some]
+            if offsets is not None:
+                offsets = offsets[rows, None] if paired else offsets[None, rows]
+            return np.asarray(
+                sum(self._totals(X[rows], c, absent[some], paired, offsets) for c in chunks)
+            )
+
+        found = in_threads(totals, list(product(groups, blocks)), n_threads)
+        rows = [
+            np.concatenate(found[i : i + len(blocks)], axis=2)
+            for i in range(0, len(found), len(blocks))
+        ]
+        means = np.concatenate(rows, axis=1) / len(reference)
         check_finite(means)
         return self.black_box.model.averageable_from_link(means)
 
-    def _output(self, raw: Array, draws: Draws) -> Output:
+    def _output(self, raw: Array, draws: Draws, rows: Array | None = None) -> Output:
+        """Finish the raw outputs of draws for all rows, or for some."""
         box = self.black_box
+        if self._offsets is not None:
+            raw = raw + (self._offsets if rows is None else self._offsets[rows])
 
-        def ask(cells: tuple[Array, ...]) -> Output:
-            return box.predict([(cells[1] % len(box.table), draws.pool, draws.index[cells])])
-
+        ask = partial(self._ask, draws, rows)
         return box.model.from_raw(raw, self.link, self.kinds, self.tolerance, ask)
+
+    def _ask(self, draws: Draws, rows: Array | None, cells: tuple[Array, ...]) -> Output:
+        """Return the model's own predictions for some pairs of a repeat and a row."""
+        own = cells[1] if rows is None else rows[cells[1]]
+        return self.black_box.predict([(own, draws.pool, draws.index[cells])])
 
     def verify(self) -> None:
         """Compare with the model's own predictions, on real rows and on rows mixed from several.
@@ -223,5 +280,5 @@ class FastEvaluator(Evaluator):
         everyone = np.arange(len(donors))
         expected = box.predict([(donors[:, 0], pool, everyone)])
         mixed = X[donors[:, self.design.owners], np.arange(X.shape[1])]
-        found = self._output(self._raw(mixed)[:, None], Draws(pool, everyone[None]))
+        found = self._output(self._raw(mixed)[:, None], Draws(pool, everyone[None]), donors[:, 0])
         self._compare(found, expected)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from xplainfi.adapters.statsmodels import cox_coefficients
 from xplainfi.base.classes import class_key
 from xplainfi.base.links import apply_link
 from xplainfi.base.types import Array, Name
@@ -28,7 +29,15 @@ _NAMES_BY_LINK = {
 #: The link of each class, with its usual settings.
 LINKS = {
     f"sklearn.{name}": link for link, names in _NAMES_BY_LINK.items() for name in names.split()
-}
+} | dict.fromkeys(
+    [
+        *("sklearn.MultiTaskElasticNet", "sklearn.MultiTaskLasso"),
+        *("sksurv.CoxPHSurvivalAnalysis", "sksurv.CoxnetSurvivalAnalysis"),
+        *("statsmodels.PHRegResults", "xplainfi.CoxModel", "xplainfi.LifelinesModel"),
+        *("xplainfi.GLM", "xplainfi.GLMClassifier"),
+    ],
+    "identity",
+)
 _CHUNK_CELLS = 2**17
 
 
@@ -37,6 +46,8 @@ def _link(estimator: Any, kinds: Collection[str]) -> str:
     key = class_key(estimator)
     if key == "sklearn.SVR" and estimator.kernel != "linear":
         raise NotImplementedError("its kernel is not linear")
+    if key.startswith("xplainfi.GLM"):
+        return str(estimator.link)
     if key == "sklearn.TweedieRegressor":
         logs = estimator.link == "log" or (estimator.link == "auto" and estimator.power > 0)
         return "exp" if logs else "identity"
@@ -53,6 +64,19 @@ def _link(estimator: Any, kinds: Collection[str]) -> str:
     return LINKS[key]
 
 
+def _coefficients(estimator: Any, columns: list[str]) -> tuple[Array, Any]:
+    """Return the coefficients and intercepts; models with a formula match them to `columns`."""
+    key = class_key(estimator)
+    if key == "sksurv.CoxnetSurvivalAnalysis":  # It predicts at the end of its path.
+        return estimator.coef_[:, -1], -estimator.offset_[-1]
+    if key == "statsmodels.PHRegResults":
+        return cox_coefficients(estimator, columns)
+    if key == "xplainfi.LifelinesModel":
+        return estimator.linear_predictor(columns)  # type: ignore[no-any-return]
+    found = estimator.coef_.toarray() if issparse(estimator.coef_) else estimator.coef_
+    return found, getattr(estimator, "intercept_", 0.0)
+
+
 class LinearEvaluator(FastEvaluator):
     """Evaluates an estimator with `coef_` and `intercept_`.
 
@@ -65,13 +89,11 @@ class LinearEvaluator(FastEvaluator):
     def __init__(self, black_box: BlackBox, n_predictions: float | None = None) -> None:
         steps, estimator = last_step(black_box, LINKS)
         link, design = _link(estimator, black_box.kinds), Design(black_box, steps, InputFormat())
-        coefficients = estimator.coef_
-        coefficients = np.atleast_2d(
-            coefficients.toarray() if issparse(coefficients) else coefficients
-        )
+        coefficients, intercepts = _coefficients(estimator, list(map(str, black_box.position)))
+        coefficients = np.atleast_2d(coefficients)
         single = np.float32 in (coefficients.dtype, design.X.dtype)
-        super().__init__(black_box, design, link, 1e-4 if single else 1e-9)
-        intercepts = np.zeros(len(coefficients)) + np.ravel(estimator.intercept_)
+        super().__init__(black_box, design, link, len(coefficients), 1e-4 if single else 1e-9)
+        intercepts = np.zeros(len(coefficients)) + np.ravel(intercepts)
         sizes = np.abs(design.X[:255]) @ np.abs(coefficients).max(axis=0)
         typical = np.sort(sizes)[len(sizes) // 2] + np.abs(intercepts).max()
         self._grid = 2.0 ** (np.frexp(typical)[1] - 49)
@@ -85,6 +107,10 @@ class LinearEvaluator(FastEvaluator):
     @cached_property
     def _used(self) -> Array:
         return np.asarray(self._coefficients.any(axis=0))
+
+    @property
+    def _steps_per_coalition(self) -> float:
+        return 30 * len(self._coefficients) if self._linked else 0
 
     def terms(self, columns: Array, values: Array) -> Array:
         """Return what some columns, given as rows of `values`, add to each output."""
@@ -133,8 +159,16 @@ class LinearEvaluator(FastEvaluator):
         present, drawn = self._halves(X, reference, absent, paired)
         return np.asarray(len(reference) * present + drawn.sum(axis=-1, keepdims=True))
 
-    def _totals(self, X: Array, reference: Array, absent: Array, paired: bool) -> Array:
-        if self.link == "logit":
+    def _totals(
+        self, X: Array, reference: Array, absent: Array, paired: bool, offsets: Array | None
+    ) -> Array:
+        if self.link == "exp":  # The exponential of a sum is the product of its halves'.
+            own, drawn = self._halves(X, reference, absent, paired)
+            middle = drawn.mean(axis=-1, keepdims=True)
+            own = own + middle if offsets is None else own + middle + offsets
+            total = apply_link(drawn - middle, "exp").sum(axis=-1, keepdims=True)
+            return np.asarray(apply_link(own, "exp") * total)
+        if self.link == "logit" and offsets is None:
             # The softmax of a sum is the normalised product of its halves' softmaxes, so a pair
             # needs no exponential. That holds in floating point unless a factor underflows.
             own, drawn = map(_probabilities, self._halves(X, reference, absent, paired))
@@ -142,7 +176,7 @@ class LinearEvaluator(FastEvaluator):
                 shares = own.transpose(1, 2, 0) @ drawn.transpose(1, 0, 2)
                 np.reciprocal(shares, out=shares)
                 return np.asarray(own * (shares @ drawn.transpose(1, 2, 0)).transpose(2, 0, 1))
-        return super()._totals(X, reference, absent, paired)
+        return super()._totals(X, reference, absent, paired, offsets)
 
 
 def count_coefficients(evaluator: BlackBox | Evaluator, sets: Sequence[list[Name]]) -> list[float]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 from attrs import frozen
-from joblib import Parallel, delayed
 
 from xplainfi.base.seeds import draw_seed, stream
+from xplainfi.base.threads import count_threads, in_threads
 from xplainfi.base.types import Array
 from xplainfi.forests.cart.grower import Grown, grow
 from xplainfi.forests.cart.histogram import Columns
@@ -81,7 +81,7 @@ def grow_forest(
     sampling: Sampling,
     n_trees: int,
     seed: int,
-    n_threads: int = 1,
+    n_threads: int | None = None,
 ) -> Forest:
     """Grow a forest. It does not depend on the number of threads."""
     step = max(1, _PAIRS_PER_BATCH // len(target.y))
@@ -92,7 +92,7 @@ def grow_forest(
         bags = np.packbits(counts > 0, axis=1)
         return grow(columns, target, counts, limits, draw_seed(rng)), bags
 
-    threads = Parallel(n_threads, backend="threading")
-    grown, bags = zip(*threads(map(delayed(batch), range(0, n_trees, step))), strict=True)
+    n_threads = n_threads or count_threads(30 * n_trees * len(target.y))
+    grown, bags = zip(*in_threads(batch, range(0, n_trees, step), n_threads), strict=True)
     gains = np.sum([each.gains for each in grown], axis=0) / n_trees
     return Forest(join_trees([each.trees for each in grown]), np.concatenate(bags), gains)

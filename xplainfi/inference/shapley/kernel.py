@@ -46,11 +46,7 @@ class Kernel(Estimator):
             ranks = rng.permuted(np.tile(np.arange(n_players), (count, 1)), axis=1)
             present = ranks < rng.choice(sizes, count, p=chances)[:, None]
             rows = rng.integers(n_rows, size=count).tolist()
-            coalitions = [
-                Coalition.without(np.flatnonzero(marks), row)
-                for absent in (~present, present)
-                for marks, row in zip(absent, rows, strict=True)
-            ]
+            coalitions = Coalition.of_rows(np.vstack([~present, present]), 2 * rows)
             yield Step(coalitions, present, used + count)
 
     def combine(

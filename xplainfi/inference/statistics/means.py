@@ -49,12 +49,16 @@ class Totals:
         below = self.denominator.sum(axis=1)
         return np.asarray(self.numerator.sum(axis=1) / np.where(below == 0, np.nan, below))
 
+    @property
+    def residuals(self) -> Array:
+        """How far each unit's numerator is from what the estimate would make it."""
+        return np.asarray(self.numerator - self.quotient[:, None] * self.denominator)
+
     def estimate(self) -> tuple[Array, Array]:
         """Return the quotients and their cluster-robust standard errors."""
         n, denominator = self.numerator.shape[1], self.denominator.sum(axis=1)
         with np.errstate(divide="ignore", invalid="ignore"):
-            quotient = self.quotient
-            residuals = self.numerator - quotient[:, None] * self.denominator
+            quotient, residuals = self.quotient, self.residuals
             variance = np.einsum("ij,ij->i", residuals, residuals) * n / np.float64(n - 1)
             variance = variance * self.variance_factor + self.extra_variance
             return quotient, np.sqrt(variance if n > 1 else variance * np.nan) / np.abs(denominator)

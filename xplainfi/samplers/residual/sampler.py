@@ -11,9 +11,9 @@ from attrs import evolve
 from xplainfi.base.casting import conform
 from xplainfi.base.columns import ENCODABLE, join_columns
 from xplainfi.base.errors import InputError
-from xplainfi.base.parallel import one_thread
 from xplainfi.base.seeds import draw_seed
 from xplainfi.base.table import Draws, Table
+from xplainfi.base.threads import one_thread
 from xplainfi.base.types import Array, Column, Name, Names, RandomState, TaskType
 from xplainfi.core.as_learner import as_learner
 from xplainfi.core.learner import Learner
@@ -25,7 +25,7 @@ from xplainfi.samplers.residual.feature_model import FEWEST_ROWS, FeatureModel
 from xplainfi.samplers.residual.inputs import Inputs, Rows
 from xplainfi.samplers.residual.problem import N_FOLDS, Problem
 from xplainfi.samplers.residual.relations import Relations
-from xplainfi.samplers.residual.target import ClassTarget, NumericTarget
+from xplainfi.samplers.residual.target import Target, fit_target
 
 #: With fewer training cells than this, the fits are too small to gain from several threads.
 _CELLS_WORTH_THREADS = 2**21
@@ -112,22 +112,17 @@ class ConditionalResidualSampler(ConditionalSampler):
 
     def plausible_targets(self, request: Request) -> tuple[Array, Array]:
         """Return a few targets for each row and their probabilities, given `request.given`."""
-        problem, _ = self.training_data()
+        problem, _ = self.training_data(request.given)
         inputs = problem.rows.inputs
         with self.few_threads():
-            full: NumericTarget | ClassTarget = self.learned(
-                "target", partial(self._fit_target, problem)
-            )
+            full: Target = self.learned("target", partial(self._fit_target, problem))
             given = inputs.mask(request.given)
-            model: NumericTarget | ClassTarget = self.learned(
-                ("target", given.tobytes()), lambda: full.given(given)
-            )
+            model: Target = self.learned(("target", given.tobytes()), lambda: full.given(given))
             return model.points(_rows_of(request, inputs))
 
-    def _fit_target(self, problem: Problem) -> NumericTarget | ClassTarget:
+    def _fit_target(self, problem: Problem) -> Target:
         truth, seed = self.task.ground_truth(problem.ids), draw_seed(self.fit_stream("target"))
-        kind = ClassTarget if truth.n_classes else NumericTarget
-        return kind(evolve(problem, y=truth.values, seed=seed))
+        return fit_target(evolve(problem, seed=seed), truth)
 
     def _draw(self, request: Request) -> Draws:
         if len(self.rows) < FEWEST_ROWS:

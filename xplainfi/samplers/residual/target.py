@@ -11,6 +11,8 @@ import numpy as np
 from attrs import evolve
 
 from xplainfi.base.types import Array
+from xplainfi.core.task_types.survival import SurvivalTruth
+from xplainfi.core.truth import Truth
 from xplainfi.samplers.residual.classes import MOST_CLASSES, Classification
 from xplainfi.samplers.residual.inputs import Rows
 from xplainfi.samplers.residual.problem import Problem
@@ -85,3 +87,61 @@ class ClassTarget:
         best = np.argsort(-prob, axis=0, kind="stable")[:N_POINTS]
         weights = np.take_along_axis(prob, best, axis=0).astype(float)
         return self._classes[best], weights / weights.sum(axis=0)
+
+
+class NumericTargets:
+    """Several numbers. A loss is a mean over them, so it does not matter how they go together."""
+
+    def __init__(self, problem: Problem, columns: Array) -> None:
+        distinct, self._places = np.unique(columns, axis=1, return_inverse=True)
+        self._targets = [NumericTarget(evolve(problem, y=y.copy())) for y in distinct.T]
+
+    def given(self, given: Array) -> Self:
+        """Return the distribution given only the marked columns."""
+        twin = copy(self)
+        twin._targets = [each.given(given) for each in self._targets]
+        return twin
+
+    def points(self, rows: Rows) -> tuple[Array, Array]:
+        """Return targets by point, row and column, and their probabilities."""
+        points, weights = zip(*(each.points(rows) for each in self._targets), strict=True)
+        return np.stack(points, axis=-1)[..., self._places.ravel()], weights[0]
+
+
+class CensoredTarget(ClassTarget):
+    """Times and events, in cells: stretches of the events' times, and of the censored ones.
+
+    The row with the median time stands for each cell.
+    """
+
+    def __init__(self, problem: Problem, truth: SurvivalTruth) -> None:
+        by_time = np.argsort(truth.time, kind="stable")
+        events, censored = by_time[truth.event[by_time]], by_time[~truth.event[by_time]]
+        cells = [*np.array_split(events, N_POINTS - 2), *np.array_split(censored, 2)]
+        cells, y = [cell for cell in cells if len(cell)], np.zeros(len(truth), dtype=np.intp)
+        for number, cell in enumerate(cells):
+            y[cell] = number
+        self._typical = truth.values[[cell[len(cell) // 2] for cell in cells]]
+        super().__init__(evolve(problem, y=y))
+
+    def points(self, rows: Rows) -> tuple[Array, Array]:
+        """Return times and events by point and row, and their probabilities."""
+        cells, weights = super().points(rows)
+        return self._typical[cells], weights
+
+
+Target = NumericTarget | NumericTargets | ClassTarget
+
+
+def can_be_modelled(truth: Truth) -> bool:
+    """Say whether `fit_target` takes some targets."""
+    return isinstance(truth, SurvivalTruth) or bool(truth.columns())
+
+
+def fit_target(problem: Problem, truth: Truth) -> Target:
+    """Fit the distribution of some rows' targets, given all columns."""
+    if isinstance(truth, SurvivalTruth):
+        return CensoredTarget(problem, truth)
+    if truth.column_labels is not None:
+        return NumericTargets(problem, truth.values)
+    return (ClassTarget if truth.n_classes else NumericTarget)(evolve(problem, y=truth.values))
