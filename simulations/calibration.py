@@ -44,10 +44,17 @@ TARGET_FACTORS = {
     "noise": [1.0],
     "rows": FACTORS["rows"][:3],
 }
-#: A segment is about the third of the rows with the most `weak`. A comparison is with the next kind
-#: of learner, on the same rows or on others.
+#: The column of each kind of segment, which is the rows where that is above `_HIGH`.
+SEGMENTS = {
+    "`by=` a weak feature": "weak",
+    "`by=` a strong feature": "strong",
+    "`by=` the target": "y",
+}
+#: About a third of a standardised column is above this, and so is the class True.
+_HIGH = 0.43
+#: A comparison is with the next kind of learner, on the same rows or on others.
 COMPARISON_FACTORS = {
-    "question": ["`by=`", "`compare`, paired", "`compare`, unpaired"],
+    "question": [*SEGMENTS, "`compare`, paired", "`compare`, unpaired"],
     **FACTORS,
     "rows": FACTORS["rows"][:5],
 }
@@ -76,10 +83,11 @@ def compute(cell: Row, task: xp.Task, learner: Any, resampling: Any, **settings:
         settings |= {"conditioning_set": "null"}
     if name == "ConditionalSAGE":
         settings |= {"estimator": "exact"}
+    measures = MEASURES[kind_of(cell)]
+    if kind_of(cell) is True and SEGMENTS.get(cell.get("question")) == "y":
+        measures = ["classif.logloss", "classif.bbrier"]  # The others need both classes.
     with warnings.catch_warnings(action="ignore"):
-        return getattr(xp, name)(
-            task, learner, MEASURES[kind_of(cell)], resampling, **settings
-        ).compute()
+        return getattr(xp, name)(task, learner, measures, resampling, **settings).compute()
 
 
 def tables_of(methods: list[Any], ci_method: str, by: Any) -> dict[str, pd.DataFrame]:
@@ -91,9 +99,6 @@ def tables_of(methods: list[Any], ci_method: str, by: Any) -> dict[str, pd.DataF
                 table = xp.compare(*methods, measure=measure)
                 table["estimate"] = table["difference"]
             else:
-                table = methods[0].importance(measure=measure)
-                if by is not None and table["importance"].isna().all():
-                    continue  # An F-score is undefined where no row is predicted as positive.
                 table = methods[0].importance(ci_method=ci_method, measure=measure, by=by)
                 for other in methods[1:]:
                     table["importance"] -= other.importance(measure=measure)["importance"]
@@ -132,7 +137,9 @@ def ask(
         if not methods or "unpaired" in question:
             task, resampling = draw()
         methods.append(compute(cell, task, learner, resampling, **settings))
-    return methods, task.data()["weak"].to_numpy() > 0.43 if question == "`by=`" else None
+    if question not in SEGMENTS:
+        return methods, None
+    return methods, task.data()[SEGMENTS[question]].to_numpy(float) > _HIGH
 
 
 def of_model(count: int, **cell: Any) -> list[Row]:
@@ -305,15 +312,16 @@ def run_designs(
     )
     cells = by_cell(rows, ["interval for", *factors, "measure", "feature"])
     real = cells[cells["feature"] != "null"]
-    low = stats.binom.cdf((real["coverage"] * real["size"]).round(), real["size"], 0.9)
+    hits = (real["coverage"] * real["size"]).round()
+    low = real[stats.binom.cdf(hits, real["size"], 0.9) < 0.05 / len(real)]
     settings = (
         "Percent, and the median width over 2 x 1.96 true standard deviations. There are "
         f"{n_models} designs of {tests} data sets for a model, and {n_learners} of {repeats} for "
         f"the learner. Of their {len(real)} cells by measure and feature, "
-        f"{np.sum(low < 0.05 / len(real))} cover significantly less than 90% (Bonferroni). "
+        f"{len(low)} cover significantly less than 90% (Bonferroni). "
         f"{rows['se'].isna().mean():.1%} of the intervals are undefined, and left out."
     )
-    print(settings)
+    print(settings, low.to_string(index=False), sep="\n")
     return cells, settings
 
 
@@ -336,9 +344,10 @@ def targets(study: Study) -> None:
 
 def comparisons(study: Study) -> None:
     """Judge the intervals for a segment, and for the difference between two results."""
-    sizes = (21, 25, 6, 12) if study.full else (14, 10, 3, 8)
+    sizes = (105, 40, 35, 20) if study.full else (15, 10, 5, 8)
     cells, settings = run_designs(study, COMPARISON_FACTORS, *sizes)
-    cells["case"] = cells["question"] + ", for " + cells["interval for"]
+    kind = cells["question"].mask(cells["question"].isin(SEGMENTS), "`by=`")
+    cells["case"] = kind + ", for " + cells["interval for"]
     table = summarise(cells.sort_values("case"), "case")[["case", "coverage", "width"]]
     study.report("calibration-comparisons", table, settings)
     print(summarise(cells, "measure"), summarise(cells, "method"), sep="\n")

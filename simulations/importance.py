@@ -200,7 +200,8 @@ def agreement(rows: pd.DataFrame) -> pd.DataFrame:
         )
     )
     groups, gap = by_fit.groupby(["method", "package"], sort=False), "largest gap (points)"
-    summary = groups.median().assign(worst=groups[gap].max(), fits=groups.size())
+    where = groups[gap].idxmax().map(lambda key: f"{key[2]}; {key[3]}")
+    summary = groups.median().assign(fits=groups.size(), worst=groups[gap].max(), at=where)
     return summary.reset_index()
 
 

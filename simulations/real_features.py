@@ -1,9 +1,10 @@
 """The default conditional test, and the selector that rests on it, on real features.
 
 `level` is the false-positive rate and the power of the one-sided `cpi` t test, for a linear model,
-a forest and boosting, in regression and for two classes. `selector` is the false discovery rate
-of `ImportanceSelector` on the same features. `knockoffs` compares it with two knockoff filters,
-and needs ``pip install knockpy``, which is built from source.
+a forest and boosting, in regression and for two classes. `segments` is the same for
+``ci_method="auto"`` with ``by=``. `selector` is the false discovery rate of `ImportanceSelector` on
+the same features. `knockoffs` compares it with two knockoff filters, and needs
+``pip install knockpy``, which is built from source.
 """
 
 import warnings
@@ -46,6 +47,31 @@ def level(split: str, name: str, model: str, classes: bool, seed: int) -> list[d
         )
         table = cfi.compute().importance(ci_method="cpi", alternative="greater")
     return [{"relevant": row.feature in relevant, "p": row.p_value} for row in table.itertuples()]
+
+
+def _upper_half(column: pd.Series) -> np.ndarray:
+    codes = pd.Series(pd.factorize(column, sort=True)[0])
+    return (codes.rank(pct=True) > 0.5).to_numpy()
+
+
+def segments(name: str, model: str, classes: bool, seed: int) -> list[dict[str, Any]]:
+    """Test within the two halves of a relevant feature, of the target, and of an unused column."""
+    rng = _stream("segments", name, model, classes, seed)
+    X, y, relevant = simulate(name, classes, rng, SPLITS["holdout"][0])
+    unused, *others = rng.permutation(X.columns.drop(relevant)).tolist()
+    columns = {"a feature": X[relevant[0]], "the target": y, "another column": X.pop(unused)}
+    task, found = (xp.as_task_classif if classes else xp.as_task_regr)(X, y), []
+    with warnings.catch_warnings(action="ignore"):
+        tested = relevant + others[:_IRRELEVANT]
+        cfi = xp.CFI(task, make_learner(model, classes), features=tested, random_state=seed)
+        cfi.compute()
+        for by, column in columns.items():
+            table = cfi.importance(ci_method="auto", alternative="greater", by=_upper_half(column))
+            found += [
+                {"by": by, "relevant": row.feature in relevant, "p": row.p_value}
+                for row in table.itertuples()
+            ]
+    return found
 
 
 def _rates(rows: pd.DataFrame) -> pd.Series:
@@ -118,7 +144,7 @@ def _means(rows: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 
 def main() -> None:
     """Run the study."""
-    study = Study("real_features", __doc__, ["level", "selector", "knockoffs"])
+    study = Study("real_features", __doc__, ["level", "segments", "selector", "knockoffs"])
     axes = {"name": NAMES, "model": MODELS, "classes": [False, True]}
     if "level" in study.parts:
         counts = dict(zip(SPLITS, (20, 6, 2) if study.full else (2, 1, 1), strict=True))
@@ -142,6 +168,15 @@ def main() -> None:
             1, "size", ["{:,} x {}".format(*features(n).shape) for n in by_set["features"]]
         )
         study.report("real-sets", by_set, "The holdout runs of the table above, by feature set.")
+    if "segments" in study.parts:
+        count = 4 if study.full else 1
+        rows = study.run(segments, grid(**axes, seed=range(count)))
+        table = pd.DataFrame({by: _rates(own) for by, own in rows.groupby("by", sort=False)}).T
+        settings = (
+            "Percent of one-sided tests, ± the Monte Carlo error, on a holdout of up to 2,000 rows "
+            f"in two segments. Targets per feature set, model and task type: {count}."
+        )
+        study.report("real-segments", table.rename_axis("`by=`").reset_index(), settings)
     if "selector" in study.parts:
         count = 2 if study.full else 1
         rows = study.run(selector, grid(target=["signal", "pure noise"], **axes, seed=range(count)))

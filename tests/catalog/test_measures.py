@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
-from tests.support import numbers, reference, reference_frame
+from tests.support import binary_data, numbers, reference, reference_frame
 from xplainfi import (
     InputError,
+    MarginalSAGE,
     as_learner,
     as_measure,
     as_task_classif,
@@ -159,3 +160,20 @@ def test_plain_functions():
     for needs_positive in ("classif.recall", "recall"):
         with pytest.raises(InputError, match="positive="):
             prediction.score(needs_positive)
+
+
+def test_in_an_importance_the_f_score_is_0_where_no_positive_row_is_found():
+    X, _ = binary_data(300)
+    y = X["a"] + X["b"] > 1.2
+    model = LogisticRegression().fit(X, y)
+    sage = MarginalSAGE(
+        as_task_classif(X, y), model, "classif.fbeta", "all_test", estimator="exact"
+    )
+    assert (
+        sage.compute().coalition_scores()["empty"].item()
+        == metrics.f1_score(y, np.zeros_like(y))
+        == 0
+    )
+    assert sage.importance()["importance"].sum() == pytest.approx(
+        metrics.f1_score(y, model.predict(X))
+    )

@@ -2,6 +2,7 @@
 
 from functools import partial
 from itertools import permutations
+from typing import Self
 
 import numpy as np
 from numpy import inf
@@ -10,6 +11,7 @@ from xplainfi.base.params import real
 from xplainfi.base.types import Array
 from xplainfi.catalog.curves import precision_recall_area, roc_area, roc_linearised
 from xplainfi.catalog.measure_table import add_measure
+from xplainfi.core.measure import Measure
 from xplainfi.core.truth import Truth
 
 _LEAST_PROBABILITY = 1e-15
@@ -76,9 +78,24 @@ def _share(part: str, rest: str, truth: Truth, x: Array) -> Array:
 
 
 def _fbeta(truth: Truth, x: Array, beta: float) -> Array:
+    """Return the F-score, which is 0 if no positive row is found, and NaN if there is none."""
     tp, fp, fn = (_cell(name, truth, x) for name in ("tp", "fp", "fn"))
     score = (1 + beta**2) * tp / ((1 + beta**2) * tp + beta**2 * fn + fp)
-    return np.where((tp + fp > 0) & (tp + fn > 0), score, np.nan)
+    return np.where(tp + fn > 0, score, np.nan)
+
+
+def _fbeta_if_predicted(truth: Truth, x: Array, beta: float) -> Array:
+    return np.where(truth.total(x == 0) > 0, _fbeta(truth, x, beta), np.nan)
+
+
+class _FScore(Measure):
+    """The F-score, which as in mlr3 is NaN if no row is predicted as positive."""
+
+    def for_importance(self) -> Self:
+        """Return a copy that is 0 there, or an importance would leave out its largest losses."""
+        twin = self.clone()
+        twin._score = _fbeta
+        return twin
 
 
 def _dor(truth: Truth, x: Array) -> Array:
@@ -147,7 +164,15 @@ _area("classif.mauc_aunp", "AUC against the rest, by size", score=partial(_again
 _area("classif.mauc_au1u", "Pairwise AUC", score=partial(_against_each, False, False))
 _area("classif.mauc_au1p", "Pairwise AUC, by size", score=partial(_against_each, True, False))
 _area("classif.mauc_mu", "AUC mu", score=partial(_against_each, False, True))
-_one_class("classif.fbeta", "F-beta score", False, _UNIT, score=_fbeta, params={"beta": real(1.0)})
+_one_class(
+    "classif.fbeta",
+    "F-beta score",
+    False,
+    _UNIT,
+    kind=_FScore,
+    score=_fbeta_if_predicted,
+    params={"beta": real(1.0)},
+)
 for _key, _label in [
     ("tp", "True positives"),
     ("tn", "True negatives"),

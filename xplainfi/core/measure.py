@@ -207,6 +207,10 @@ class Measure(Parameterised, Described):
     def choose_input(self, available: Collection[str]) -> None:
         """Set `predict_type` to a kind of output at hand, if the measure takes several."""
 
+    def for_importance(self) -> Self:
+        """Return the copy that one computation of importances scores with."""
+        return self.clone()
+
     def view(self, truth: Truth) -> Truth:
         """Return the targets as this measure sees them: without weights, if it ignores them."""
         if self.use_weights == "ignore" and truth.weights is not None:

@@ -10,6 +10,7 @@ from xplainfi.base.types import Array
 from xplainfi.core.measure import Measure
 from xplainfi.core.task import Task
 from xplainfi.core.truth import Output, Truth
+from xplainfi.engine.variants import ByReference, Variants
 
 _MOST_BATCHES = 40
 
@@ -24,11 +25,10 @@ class Value:
         The scores.
     by_batch : ndarray of shape (n_measures, n_batches) or None
         For a mean loss, what each of the `batches` of test rows adds to the score.
-    shifted : ndarray of shape (n_measures, n_shifts) or None
+    shifted : Variants or None
         With a sampler, the scores if the predictions were off by some errors that its fit may have.
-    by_reference : ndarray of shape (n_measures, n_parts, n_players) or None
-        Only with the empty coalition: rough Shapley values of the scores, on a few test rows, with
-        each of some disjoint parts of the reference rows.
+    by_reference : ByReference or None
+        Only with the empty coalition: how the Shapley values vary with the reference rows.
     output : Output or None
         The averaged predictions, if they are stored and some measure is no mean loss.
     losses : ndarray of shape (n_measures, n_rows) or None
@@ -37,9 +37,9 @@ class Value:
 
     scores: Array
     by_batch: Array | None = None
-    shifted: Array | None = None
+    shifted: Variants | None = None
+    by_reference: ByReference | None = None
     output: Output | None = None
-    by_reference: Array | None = None
     losses: Array | None = None
 
 
@@ -57,11 +57,6 @@ def sums_by_batch(losses: Array, measures: Sequence[Measure], truth: Truth, batc
         )
         sums.append(weighted @ members / seen.weight)
     return np.stack(sums, axis=1)
-
-
-def n_probed(n_rows: int) -> int:
-    """Return how many of so many test rows `by_reference` is for."""
-    return min(n_rows, max(48, n_rows // 24))
 
 
 def batches(task: Task, rows: Array) -> Array:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby, product
-from typing import Any, cast
+from itertools import groupby
+from typing import cast
 
 import numpy as np
 from attrs import evolve, frozen
@@ -15,12 +15,13 @@ from xplainfi.base.types import Array, Name
 from xplainfi.core.truth import Output
 from xplainfi.engine.blocks import repeat_blocks
 from xplainfi.engine.coalition import Coalition
-from xplainfi.engine.coalition_value import Value, batches, n_probed, sums_by_batch
+from xplainfi.engine.coalition_value import Value, batches, sums_by_batch
 from xplainfi.engine.evaluators.coalitions import Coalitions
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.fold_sampler import FoldSampler
 from xplainfi.engine.intervention import Advance, Intervention
 from xplainfi.engine.needs import Needs
+from xplainfi.engine.variants import by_reference, shifted
 from xplainfi.samplers.sampler import FeatureSampler
 
 #: How many coalitions go together. Conditional ones share the drawing of their random numbers.
@@ -28,9 +29,6 @@ _MARGINAL_AT_ONCE, _CONDITIONAL_AT_ONCE, _SINGLE_AT_ONCE = 128, 32, 1024
 #: Draws of many columns at once stay in the cache for about this many rows.
 _CONDITIONAL_ROWS = 2048
 _MOST_CELLS = 2**23
-#: The reference rows are cut into so many parts, to see what their choice adds to the variance.
-_PARTS = 4
-_SHIFTS = 8
 
 
 @frozen(eq=False, slots=False)
@@ -63,10 +61,15 @@ class Game:
     jackknife: bool = False
 
     @property
+    def is_marginal(self) -> bool:
+        """Whether the source is reference rows."""
+        return isinstance(self.source, Table)
+
+    @property
     def needs(self) -> Needs:
         """What an intervention that evaluates the game needs."""
-        marginal = isinstance(self.source, Table)
-        return Needs(self.n_coalitions * self.n_samples, averages_draws=True, marginalises=marginal)
+        n_predictions = self.n_coalitions * self.n_samples
+        return Needs(n_predictions, averages_draws=True, marginalises=self.is_marginal)
 
     @cached_property
     def _sizes(self) -> Array:
@@ -75,7 +78,7 @@ class Game:
     def model_rows(self, coalition: Coalition, n_test_rows: int, n_features: int) -> int:
         """Return how many rows the model would have to predict for a coalition."""
         n_absent = self._sizes[coalition.absent].sum()
-        one_row_for_all = n_absent == n_features and isinstance(self.source, Table)
+        one_row_for_all = n_absent == n_features and self.is_marginal
         if coalition.row is not None or one_row_for_all:
             return self.n_samples
         return n_test_rows * self.n_samples if n_absent else n_test_rows
@@ -86,6 +89,8 @@ class FoldGame:
 
     def __init__(self, game: Game, fold: Fold, advance: Advance) -> None:
         self._game, self._fold, self._advance = game, fold, advance
+        #: Only then is there an interval for the model, which needs more than the scores.
+        self._is_only_split = len(fold.setup.resampling) == 1
         player_of = {name: i for i, player in enumerate(game.players) for name in player}
         #: The player of each of the model's features; one more stands for none.
         self._owners = [player_of.get(name, len(game.players)) for name in fold.model.features]
@@ -96,54 +101,73 @@ class FoldGame:
     def _names(self, coalition: Coalition) -> list[Name]:
         return [name for player in coalition.absent for name in self._game.players[player]]
 
+    def _at_once(self, n_rows: int) -> int:
+        """Return how many coalitions to evaluate together on so many rows."""
+        most = _MARGINAL_AT_ONCE if self._game.is_marginal else _CONDITIONAL_AT_ONCE
+        return min(max(1, _MOST_CELLS // (n_rows * self._fold.truth.width)), most)
+
     def values(self, coalitions: Sequence[Coalition]) -> Iterator[Value]:
         """Yield the coalitions' values as they are done. That of a single row is its loss."""
-        fold, marginal = self._fold, isinstance(self._game.source, Table)
-        evaluate = self._marginal if marginal else self._conditional
-        most = _MARGINAL_AT_ONCE if marginal else _CONDITIONAL_AT_ONCE
-        cells = len(fold.table) * fold.truth.width
+        fold = self._fold
+        evaluate = self._marginal if self._game.is_marginal else self._conditional
         for single, run in groupby(coalitions, lambda each: each.row is not None):
-            alike, step = list(run), min(max(1, _MOST_CELLS // cells), most)
-            for span in spans(len(alike), _SINGLE_AT_ONCE if single else step):
+            alike, valued = list(run), self._of_single_rows if single else self._of_all_rows
+            step = _SINGLE_AT_ONCE if single else self._at_once(len(fold.table))
+            for span in spans(len(alike), step):
                 means = np.array(fold.in_one_call(evaluate, alike[span], self._describe))
-                yield from self._valued(alike[span], means)
+                yield from valued(alike[span], means)
 
-    def _valued(self, coalitions: list[Coalition], means: Array) -> list[Value]:
+    def _of_single_rows(self, coalitions: list[Coalition], means: Array) -> list[Value]:
+        rows = np.array([each.row for each in coalitions])
+        losses = self._losses(self._fold.model.from_averages(means), rows).T
+        if not self._is_only_split:
+            return list(map(Value, losses))
+        own_batch = np.eye(self._batches.max() + 1)[self._batches[rows], None]
+        return list(map(Value, losses, losses[..., None] * own_batch))
+
+    def _of_all_rows(self, coalitions: list[Coalition], means: Array) -> list[Value]:
         """Score mean predictions, which under the jackknife come for each half of the draws."""
-        fold, rows, as_output = self._fold, _single_rows(coalitions), self._fold.model.from_averages
+        fold, as_output = self._fold, self._fold.model.from_averages
         output = as_output(means.mean(axis=1) if self._game.jackknife else means)
         halves = [as_output(means[:, half]) for half in range(2 * self._game.jackknife)]
 
         def debiased(score: Callable[[Output], Array]) -> Array:
             return 2 * score(output) - sum(map(score, halves)) / 2 if halves else score(output)
 
-        scores = debiased(fold.scores).T if rows is None else self._losses(output, rows).T
-        nothing, alone = [None] * len(scores), len(fold.setup.resampling) == 1
-        stores, marginal = (
-            fold.setup.store_rows and rows is None,
-            isinstance(self._game.source, Table),
-        )
-        losses = debiased(self._row_losses) if rows is None and (alone or stores) else None
-        by_batch: Any = nothing
-        if alone and losses is not None:
-            by_batch = sums_by_batch(losses, fold.setup.measures, fold.truth, self._batches)
-        elif alone:
-            by_batch = (
-                scores[..., None] * np.eye(self._batches.max() + 1)[self._batches[rows], None]
-            )
-        shifted = (
-            self._shifted(fold.model.averageable(output)) if alone and not marginal else nothing
-        )
-        outputs = [
-            output.part(slice(i, i + 1))
-            for i in range(len(scores) * (stores and fold.needs_all_rows))
-        ]
-        kept: Any = losses if stores else nothing
-        values = list(map(Value, scores, by_batch, shifted, outputs or nothing, nothing, kept))
-        for i, each in enumerate(coalitions if alone and marginal and rows is None else ()):
-            if len(each.absent) == len(self._game.players):
-                values[i] = evolve(values[i], by_reference=self._by_reference())
+        values = list(map(Value, debiased(fold.scores).T))
+        if not fold.setup.store_rows and not self._is_only_split:
+            return values
+        losses = debiased(self._row_losses)
+        if fold.setup.store_rows:
+            values = self._with_rows(values, output, losses)
+        if self._is_only_split:
+            sums = sums_by_batch(losses, fold.setup.measures, fold.truth, self._batches)
+            values = [evolve(each, by_batch=own) for each, own in zip(values, sums, strict=True)]
+            values = self._with_variants(values, coalitions, output)
         return values
+
+    def _with_rows(self, values: list[Value], output: Output, losses: Array) -> list[Value]:
+        """Add the rows' losses, and their predictions if some measure is no mean loss."""
+        keeps = self._fold.needs_all_rows
+        return [
+            evolve(each, losses=losses[i], output=output.part(slice(i, i + 1)) if keeps else None)
+            for i, each in enumerate(values)
+        ]
+
+    def _with_variants(
+        self, values: list[Value], coalitions: list[Coalition], output: Output
+    ) -> list[Value]:
+        """Add `Value.shifted` to all, or else `Value.by_reference` to the empty coalition's."""
+        fold, source, p = self._fold, self._game.source, len(self._game.players)
+        if not isinstance(source, Table):
+            moved = shifted(fold, fold.model.averageable(output), self._sampler.n_learned)
+            return [evolve(each, shifted=own) for each, own in zip(values, moved, strict=True)]
+        return [
+            evolve(each, by_reference=by_reference(fold, source, p, self._absent, self._at_once))
+            if len(coalition.absent) == p
+            else each
+            for each, coalition in zip(values, coalitions, strict=True)
+        ]
 
     @cached_property
     def _batches(self) -> Array:
@@ -154,42 +178,6 @@ class FoldGame:
         truth, measures = self._fold.truth, self._fold.setup.measures
         zeros = np.zeros((output.n_repeats, len(truth)))
         return np.stack([m.losses(truth, output) if m.is_mean_loss else zeros for m in measures], 1)
-
-    def _by_reference(self) -> Array | None:
-        """Return `Value.by_reference`, from one ordering of the players and its reverse."""
-        fold, reference, p = self._fold, cast(Table, self._game.source), len(self._game.players)
-        if len(reference) < 2 * _PARTS:
-            return None
-        rng, n = fold.stream("probe"), len(fold.table)
-        rows, order = np.sort(rng.permutation(n)[: n_probed(n)]), rng.permutation(p)
-        evaluator, truth = fold.evaluator.part(rows), fold.truth.take(rows)
-        chains = [
-            Coalition.without(each[k:]) for each in (order, order[::-1]) for k in range(p + 1)
-        ]
-        parts = [reference.take(np.arange(k, len(reference), _PARTS)) for k in range(_PARTS)]
-        step, scores = min(max(1, _MOST_CELLS // len(rows) // truth.width), _MARGINAL_AT_ONCE), []
-        for part, start in product(parts, range(0, len(chains), step)):
-            some = Coalitions(self._absent(chains[start : start + step]), part)
-            output = fold.model.from_averages(evaluator.marginalise(some))
-            scores.append([measure.scores(truth, output) for measure in fold.setup.measures])
-        gains = np.diff(np.hstack(scores).reshape(-1, _PARTS, 2, p + 1))
-        return np.asarray((gains[:, :, 0] + gains[:, :, 1, ::-1])[..., np.argsort(order)] / 2)
-
-    def _shifted(self, means: Array) -> Array:
-        """Return `Value.shifted` by coalition.
-
-        A sampler that has learned from k rows misses a mean prediction by about the draws' spread
-        over √k. Such errors are made up from the rows' own deviations, with random signs.
-        """
-        fold, n = self._fold, means.shape[1]
-        own = fold.model.averageable(fold.baseline)
-        deviations = own - means
-        deviations -= deviations.mean(axis=1, keepdims=True)
-        signs = fold.stream("shifts").choice([-1.0, 1.0], (_SHIFTS, n))
-        errors = signs @ deviations / np.sqrt(n * self._sampler.n_learned)
-        low, high = np.minimum(own.min(), means.min()), np.maximum(own.max(), means.max())
-        moved = ((means + errors[:, k, None]).clip(low, high) for k in range(_SHIFTS))
-        return np.transpose([fold.scores(fold.model.from_averages(each)) for each in moved])
 
     def _describe(self, coalition: Coalition) -> str:
         return f"Marginalising {listing(self._names(coalition))}"
@@ -203,14 +191,13 @@ class FoldGame:
     def _marginal(self, coalitions: list[Coalition]) -> Array:
         """Return the mean predictions over the reference rows, by coalition, row and output."""
         reference = cast(Table, self._game.source)
-        absent, rows = self._absent(coalitions), _single_rows(coalitions)
-        if rows is None:
+        absent = self._absent(coalitions)
+        if coalitions[0].row is None:
             means = self._fold.evaluator.marginalise(Coalitions(absent, reference))
         else:  # Equal coalitions go side by side, where they can share work.
             order = np.argsort([each.bits for each in coalitions], kind="stable")
-            means = self._fold.evaluator.marginalise(
-                Coalitions(absent[order], reference, rows[order])
-            )
+            rows = np.array([coalitions[i].row for i in order])
+            means = self._fold.evaluator.marginalise(Coalitions(absent[order], reference, rows))
             means = means[np.argsort(order)]
         self._advance(len(coalitions))
         return means
@@ -253,11 +240,6 @@ class FoldGame:
             scale = 1 if truth.weights is None else truth.weights[rows] / truth.weights.mean()
             losses.append(scale * measure.losses(truth.take(rows), across)[0])
         return np.array(losses)
-
-
-def _single_rows(coalitions: list[Coalition]) -> Array | None:
-    """Return the test row of each coalition, if they are for single rows."""
-    return None if coalitions[0].row is None else np.array([each.row for each in coalitions])
 
 
 @frozen(eq=False)

@@ -98,10 +98,3 @@ class Recorder:
     def add(self, batch: Batch) -> None:
         """Take in a batch. Each repeat of each row comes once."""
         raise NotImplementedError
-
-    def for_rows(self, rows: Array, spread: float) -> "Recorder | None":
-        """Return what it would have kept of some test rows; None to work that out from the store.
-
-        `spread` is the standard deviation of their losses' changes, over that of all rows.
-        """
-        return None

@@ -14,7 +14,6 @@ from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.plausible import Plausible
 from xplainfi.engine.recorder import Batch, Recorder, Sizes
-from xplainfi.samplers.permutation import Shuffled
 
 R = TypeVar("R", bound=Recorder)
 #: What a `Batch` has besides its measure and its output.
@@ -89,13 +88,16 @@ class Record:
         recording.add(output, range(output.n_repeats), block)
         return recording.finish()
 
-    def donors(self) -> Array | None:
-        """Return a donor's id by repeat and test row, if they were kept; -1 where there is none."""
-        if not any(donors for _, _, donors, _ in self._batches):
-            return None
-        found = np.full((self._sizes.n_repeats, self._sizes.n_rows), -1)
+    def donors(self) -> Array:
+        """Return the donors' ids by kind, repeat and test row, if the predictions are stored.
+
+        There are as many kinds as `Draws.donors` has; -1 stands where there is no donor.
+        """
+        n_kinds = max((len(donors) for _, _, donors, _ in self._batches), default=0)
+        found = np.full((n_kinds, self._sizes.n_repeats, self._sizes.n_rows), -1)
         for repeats, block, donors, _ in self._batches:
-            found[repeats.start : repeats.stop, block.rows] = donors[-1] if donors else -1
+            for own, ids in zip(found, donors, strict=False):
+                own[repeats.start : repeats.stop, block.rows] = ids
         return found
 
     def for_rows(
@@ -108,12 +110,10 @@ class Record:
         sizes, store, batches = evolve(self._sizes, n_rows=len(block.rows)), None, []
         if self.store is not None:
             store = Store(self.store.in_order().part(rows=block.rows), slice(None))
-            donors = self.donors()
-            context = (
-                RowBlock(block.truth, block.baseline),
-                () if donors is None else [donors[:, block.rows]],
-            )
-            batches = [(range(sizes.n_repeats), *context, None)]
+            donors = list(self.donors()[..., block.rows])
+            batches = [
+                (range(sizes.n_repeats), RowBlock(block.truth, block.baseline), donors, None)
+            ]
         return Record(
             scores, store, self.has_donors, sizes, recorders, list(batches), None, self.fit_variance
         )
@@ -170,8 +170,7 @@ class Recording:
     """Hands an item's batches to its scorer, its store and its recorders.
 
     Recorders cost time, and most results are never tested. So if the predictions are stored, the
-    recorders get them later, on request. Donors take as much room as the predictions, unless they
-    are shuffles, so they are kept only for a measure that no recorder takes.
+    recorders get them later, on request.
     """
 
     def __init__(
@@ -198,21 +197,18 @@ class Recording:
         ]
         self._scorer.add(batches)
         self._has_donors |= len(donors) > 0
-        bulky = len(donors) > 0 and not isinstance(donors, Shuffled)
-        if not self._batches and (self._store is None or bulky):
-            kinds = self._setup.recorders
-            self._recorders = self._recorders or {
-                (kind, m.id): kind(self._sizes) for kind in kinds for m in measures if kind.takes(m)
-            }
+        if self._store is not None:
+            self._store.part(repeats, block).fill(output)
+            self._batches.append((repeats, block, donors, plausible))
+            return
+        kinds = self._setup.recorders
+        self._recorders = self._recorders or {
+            (kind, m.id): kind(self._sizes) for kind in kinds for m in measures if kind.takes(m)
+        }
         for batch in batches:
             for (_, id), recorder in self._recorders.items():
                 if id == batch.measure.id:
                     recorder.add(batch)
-        if self._store is not None:
-            self._store.part(repeats, block).fill(output)
-            needed = not self._recorders or not all(m.is_mean_loss for m in measures)
-            kept = (donors, plausible) if needed else ((), None)
-            self._batches.append((repeats, block, *kept))
 
     def finish(self, n_coefficients: float | None = None, fit_variance: float = 0.0) -> Record:
         """Return the record; the arguments are as in `Record`."""

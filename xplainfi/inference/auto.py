@@ -31,6 +31,8 @@ from xplainfi.inference.statistics.skewed import Component, combine, skewed_t
 
 #: With fewer row groups, a half has too few to train on some and test on others.
 _FEWEST_TO_HALVE = 8
+#: A segment's variance borrows so many units' worth from that of the whole.
+_BORROWED_UNITS = 4
 #: The most extreme row decides these, so no number of rows makes them settle.
 _EXTREMES = ("regr.maxae", "max_error", "neg_max_error")
 
@@ -151,7 +153,23 @@ def uncertainty_of(evidence: Evidence) -> Uncertainty:
         raise InputError("No interval is valid on rows that the model was trained on.")
     if problem := why_invalid(evidence):
         raise InputError(f"No interval is valid here, because {problem}")
-    return (_of_learner if is_for_learner(evidence.splits) else _of_model)(evidence)
+    found = (_of_learner if is_for_learner(evidence.splits) else _of_model)(evidence)
+    if evidence.variance_like_whole is None:
+        return found
+    n_units = evidence.splits.n_tested_units
+    return evolve(
+        found, sampling=_moderated(found.sampling, evidence.variance_like_whole(), n_units)
+    )
+
+
+def _moderated(own: Component, like_whole: Array, n_units: int) -> Component:
+    """Raise a segment's variance towards that which the whole suggests, but never lower it.
+
+    Few rows often lack the rare large losses, and their spread is then far too small. So the whole
+    counts as k further units: (df own + k whole) / (df + k), as in Smyth's (2004) moderated t.
+    """
+    (variance, df), share = own, _BORROWED_UNITS / (_BORROWED_UNITS + n_units - 1)
+    return variance + share * np.fmax(like_whole - variance, 0), df
 
 
 def _from_halves(halves: Array, n_units: int) -> tuple[Component, Array]:

@@ -64,7 +64,11 @@ class DonorEffects(Recorder):
         self.squares += len(donors) * float(terms @ terms)
 
     def for_rows(self, rows: Array, spread: float) -> "DonorEffects":
-        """Scale the effects down, taking a donor to move some rows as it moves all."""
+        """Approximate the effects on some rows, whose predictions have not been stored.
+
+        A donor is taken to move them as it moves all, times `spread`: the standard deviation of
+        their losses' changes, over that of all rows.
+        """
         twin, factor = copy(self), spread * len(rows) / self.sizes.n_rows
         twin.totals = None if self.totals is None else self.totals * factor
         twin.squares = self.squares * factor**2

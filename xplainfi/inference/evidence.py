@@ -128,6 +128,8 @@ class Evidence:
         Returns each importance's relative variance from a sampler's fitted parameters.
     rows_digest : callable
         Returns a text that is equal for results that rest on the same rows.
+    variance_like_whole : callable or None
+        For a segment, returns the variance that it would have if its rows varied as all rows do.
     """
 
     measure: Measure
@@ -146,6 +148,7 @@ class Evidence:
     rows_digest: Callable[[], str]
     _by_iteration: Callable[[], Array]
     _by_row: Callable[[Measure, str], RowGains]
+    variance_like_whole: Callable[[], Array] | None = None
 
     @property
     def null(self) -> float:

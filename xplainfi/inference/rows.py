@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from typing import cast
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class LossChanges(Recorder):
         if not batch.repeats.start:
             self.first[rows] = batch.changes[0]
 
-    def for_rows(self, rows: Array, spread: float) -> Recorder | None:
+    def for_rows(self, rows: Array) -> "LossChanges":
         """Return the changes of some rows."""
         twin = copy(self)
         twin.first, twin.mean = self.first[rows], self.mean[rows]
@@ -50,9 +49,6 @@ class LossChanges(Recorder):
 
 class InfluenceChanges(LossChanges):
     """Keeps the same for a score that is no mean, with the row's influence in place of a loss."""
-
-    def for_rows(self, rows: Array, spread: float) -> None:
-        """Return None, since a row's influence depends on the others."""
 
     @classmethod
     def takes(cls, measure: Measure) -> bool:
@@ -128,23 +124,25 @@ def record_for_rows(
     record: Record, baseline: Baseline, rows: Array, measures: Sequence[Measure]
 ) -> Record:
     """Return what an item's record would be for the test rows at some positions."""
-    block, scores = RowBlock(baseline.truth, baseline.output, rows), []
+    block = RowBlock(baseline.truth, baseline.output, rows)
+    if record.store is not None:
+        output = record.store.in_order().part(rows=rows)
+        scores = [measure.scores(block.truth, output) for measure in measures]
+        return record.for_rows(block, np.array(scores), {})
+    scores = []
     recorders: dict[tuple[type[Recorder], str], Recorder] = {}
-    output = None if record.store is None else record.store.in_order().part(rows=rows)
     for measure in measures:
-        if measure.is_mean_loss:
-            changes = record.recorded(LossChanges, measure)
-            spread = changes.mean[rows].std() / (changes.mean.std() or 1)
-            for kind in (LossChanges, DonorEffects) if record.has_donors else (LossChanges,):
-                whole = changes if kind is LossChanges else record.recorded(kind, measure)
-                recorders[kind, measure.id] = cast(Recorder, whole.for_rows(rows, spread))
-        if output is not None:
-            scores.append(measure.scores(block.truth, output))
-        elif measure.is_mean_loss:  # Only the mean over the repeats is known.
-            after = block.baseline_losses(measure) + changes.mean[rows]
-            scores.append(measure.view(block.truth).mean(after).repeat(record.scores.shape[1]))
-        else:
+        if not measure.is_mean_loss:
             raise not_stored_error()
+        changes = record.recorded(LossChanges, measure)
+        recorders[LossChanges, measure.id] = changes.for_rows(rows)
+        if record.has_donors:
+            spread = changes.mean[rows].std() / (changes.mean.std() or 1)
+            effects = record.recorded(DonorEffects, measure)
+            recorders[DonorEffects, measure.id] = effects.for_rows(rows, spread)
+        # Only the mean over the repeats is known.
+        after = block.baseline_losses(measure) + changes.mean[rows]
+        scores.append(measure.view(block.truth).mean(after).repeat(record.scores.shape[1]))
     return record.for_rows(block, np.array(scores), recorders)
 
 

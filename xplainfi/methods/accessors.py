@@ -10,18 +10,15 @@ from xplainfi.base.display import Described
 from xplainfi.base.errors import InputError, NotComputedError
 from xplainfi.base.fingerprint import fingerprint
 from xplainfi.base.params import ParamSet
-from xplainfi.base.types import Name
 from xplainfi.core.measure import Measure
 from xplainfi.core.resample import ResampleResult
 from xplainfi.methods.halves import with_halves
 from xplainfi.methods.segments import segments_of
-from xplainfi.results.result import Result
-from xplainfi.results.segments import plot_by, table_by
+from xplainfi.results.computed import ComputedResult
+from xplainfi.results.segments import Segments
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MOST_BARS = 40
 
 
 class ResultAccessors(Described):
@@ -30,13 +27,13 @@ class ResultAccessors(Described):
     param_set: ParamSet
 
     def __init__(self) -> None:
-        self._computed: tuple[Result, ResampleResult] | None = None
+        self._computed: tuple[ComputedResult, ResampleResult] | None = None
         #: The method as it was computed, and the arguments of that, if halves may be needed.
         self._rerun: tuple[Any, dict[str, Any]] | None = None
         #: The results of segments that have had further fits, by a digest of the segments.
-        self._segment_halves: dict[str, list[Result]] = {}
+        self._segment_halves: dict[str, list[ComputedResult]] = {}
 
-    def _result_for(self, ci_method: str | None) -> Result:
+    def _result_for(self, ci_method: str | None) -> ComputedResult:
         """Return the result, having made the further fits that a `ci_method` needs."""
         result, resampled = self._finished()
         if ci_method == "auto" and self._rerun is not None and result.needs_halves:
@@ -44,10 +41,8 @@ class ResultAccessors(Described):
             self._computed = result, resampled
         return result
 
-    def _segments(
-        self, by: Any, measure: Any, ci_method: str | None
-    ) -> tuple[Name, dict[Any, Result]]:
-        """Return the name of a column, and the result for each of its values that is tested."""
+    def _segments(self, by: Any, measure: Any, ci_method: str | None) -> Segments:
+        """Divide the result by a column, having made the further fits that a `ci_method` needs."""
         whole, resampled = self._finished()
         name, marks = segments_of(resampled.task, by)
         found = {key: whole.for_rows(own, measure) for key, own in marks.items()}
@@ -55,13 +50,14 @@ class ResultAccessors(Described):
         if ci_method == "auto" and self._rerun is not None:
             views = [(marks[key], measure) for key in results]
             if (digest := fingerprint(views)) not in self._segment_halves:
-                self._segment_halves[digest] = with_halves(
-                    *self._rerun, list(results.values()), views
+                whole, *self._segment_halves[digest] = with_halves(
+                    *self._rerun, [whole, *results.values()], [None, *views]
                 )
+                self._computed = whole, resampled
             results = dict(zip(results, self._segment_halves[digest], strict=True))
-        return name, results
+        return Segments(name, whole, results)
 
-    def _finished(self) -> tuple[Result, ResampleResult]:
+    def _finished(self) -> tuple[ComputedResult, ResampleResult]:
         if self._computed is None:
             raise NotComputedError(
                 f"{type(self).__name__} has no result yet. Call compute() first."
@@ -74,7 +70,7 @@ class ResultAccessors(Described):
         return self
 
     @property
-    def result(self) -> Result:
+    def result(self) -> ComputedResult:
         """The result of the last `compute`, which needs neither the model nor the data."""
         return self._finished()[0]
 
@@ -150,7 +146,7 @@ class ResultAccessors(Described):
         options |= {"relation": self._relation(relation), "standardize": standardize}
         options |= {"ci_method": ci_method, "measure": measure}
         if by is not None:
-            return table_by(*self._segments(by, measure, ci_method), **options)
+            return self._segments(by, measure, ci_method).importance(**options)
         return self._result_for(ci_method).importance(**options)
 
     def plot(
@@ -183,10 +179,8 @@ class ResultAccessors(Described):
             )
         if spread:
             raise InputError("`spread` does not go with `by`; leave one of them out.")
-        name, results = self._segments(by, arguments.get("measure"), arguments.get("ci_method"))
-        return plot_by(
-            name, results, ax, top and min(top, max(3, _MOST_BARS // len(results))), **arguments
-        )
+        segments = self._segments(by, arguments.get("measure"), arguments.get("ci_method"))
+        return segments.plot(ax, top, **arguments)
 
     def save(self, path: str | PathLike[str], *, halves: bool = True) -> None:
         """Write the result to one file, which `load` reads in this and every later release.

@@ -18,10 +18,10 @@ from xplainfi.catalog.resamplings import Custom
 from xplainfi.core.resampling import Resampling
 from xplainfi.core.task import Task
 from xplainfi.inference.halves import divisions
-from xplainfi.results.result import Result
+from xplainfi.results.computed import ComputedResult
 
 _DIVISIONS = 10
-#: The arguments of `Result.for_rows`, or None for the whole result.
+#: The arguments of `ComputedResult.for_rows`, or None for the whole result.
 View = tuple[Array, Any] | None
 
 
@@ -39,7 +39,7 @@ def _restricted(resampling: Resampling, half: Task) -> Resampling | None:
 def _on_half(
     method: Any, arguments: dict[str, Any], rows: Array, seed: int, views: Sequence[View]
 ) -> list[dict[tuple[str, int], Array]]:
-    twin = method.clone()
+    twin = method._for_half()
     twin.task, twin.random_state, twin.n_jobs = twin.task.filter(rows), seed, 1
     if (splits := _restricted(method.resampling, twin.task)) is None:
         return [{} for _ in views]
@@ -60,8 +60,8 @@ def _on_half(
 
 
 def with_halves(
-    method: Any, arguments: dict[str, Any], results: Sequence[Result], views: Sequence[View]
-) -> list[Result]:
+    method: Any, arguments: dict[str, Any], results: Sequence[ComputedResult], views: Sequence[View]
+) -> list[ComputedResult]:
     """Give views of one result the estimates of halves; `method` and `arguments` made it."""
     rows, method, result = method.task.row_ids, method.clone(), results[0]
     method.learner = method.learner.with_threads(threads_per_worker(method.n_jobs))

@@ -1,5 +1,8 @@
 """SAGE with absent features taken from reference rows."""
 
+from math import ceil
+from typing import Self
+
 import numpy as np
 import pandas as pd
 
@@ -34,6 +37,12 @@ class MarginalSAGE(SAGE):
     def _game(self, setup: Setup, n_samples: int, n_coalitions: float) -> Game:
         reference = _reference_rows(setup.task, setup.seed, n_samples)
         return Game(self._players(), len(reference), reference, n_coalitions)
+
+    def _for_half(self) -> Self:
+        """Return a copy with half of the reference rows, which are a sample as the others are."""
+        twin = self.clone()
+        twin.param_set.set_values(n_samples=ceil(self.param_set["n_samples"] / 2))
+        return twin
 
     @property
     def reference_data(self) -> pd.DataFrame:

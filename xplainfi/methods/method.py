@@ -32,7 +32,7 @@ from xplainfi.methods.accessors import ResultAccessors
 from xplainfi.methods.checkpoint import Folder, claim, identity_of, read_manifest, sets_of
 from xplainfi.methods.groups import check_groups
 from xplainfi.methods.splits import choose_splits, describe_splits
-from xplainfi.results.result import Result
+from xplainfi.results.computed import ComputedResult
 
 #: By default, predictions are stored up to this many numbers; they can be stored up to the second.
 _STORED_BY_DEFAULT, _MOST_STORED = 2**24, 2**31
@@ -246,7 +246,7 @@ class FeatureImportanceMethod(ResultAccessors):
         """Collect what the engine needs; `settings` are all else that the result depends on."""
         folder = None if checkpoint is None else Path(checkpoint).expanduser().absolute()
         seed = self._seed() if folder is None else self._claim(folder, (store_rows, settings))
-        measures = [measure.clone() for measure in self.measures]
+        measures = [measure.for_importance() for measure in self.measures]
         task = self.task.clone().for_measures(measures)
         needed = (kind for each in ci_methods_for(self.family).values() for kind in each.recorders)
         return Setup(
@@ -268,7 +268,7 @@ class FeatureImportanceMethod(ResultAccessors):
         )
 
     def _keep(
-        self, kind: type[Result], setup: Setup, folds: Sequence[FoldResult[Any]], **own: Any
+        self, kind: type[ComputedResult], setup: Setup, folds: Sequence[FoldResult[Any]], **own: Any
     ) -> Self:
         """Make the result of finished iterations; `own` are the fields that its class adds."""
         baselines = tuple(fold.baseline for fold in folds)
@@ -300,6 +300,10 @@ class FeatureImportanceMethod(ResultAccessors):
         if self._rerun is not None:
             self._rerun = self._rerun[0], self._rerun[1] | arguments
         return self
+
+    def _for_half(self) -> Self:
+        """Return a copy whose estimate on half of the rows has twice the variance."""
+        return self.clone()
 
     def compute(self) -> Self:
         """Do the work, and return the method."""

@@ -149,7 +149,7 @@ class PerturbationImportance(ComparisonMethod):
             Keep the models in `resample_result`.
         store_rows : bool, optional
             Keep every repeat's predictions, as `obs_loss` and `predictions` need. By default they
-            are kept up to about 130 MB. All tests work either way.
+            are kept up to about 130 MB, with the ids of their donors. All tests work either way.
         checkpoint : path, optional
             A folder that keeps finished work. After an interruption, the same call does only what
             is missing. It holds pickles, so use only your own.

@@ -11,7 +11,7 @@ from xplainfi.base.options import inform
 from xplainfi.base.params import ParamSet, choice, flag, integer, real
 from xplainfi.base.types import Names, RandomState
 from xplainfi.core.task import Task
-from xplainfi.engine.coalition_value import Value, batches, n_probed, scores_of
+from xplainfi.engine.coalition_value import Value, batches, scores_of
 from xplainfi.engine.fold import Setup
 from xplainfi.engine.marginalise import Game, Marginalise
 from xplainfi.engine.run import FoldResult, run
@@ -245,7 +245,6 @@ class SAGE(ShapleyMethod):
             model_rows=tuple(int(model_rows[n - 1]) for n in solutions[0].n_evaluated),
             plans=tuple(plans),
             by_coalition=tuple(fold.records for fold in folds),
-            n_probed=n_probed(sizes[0]),
             batches=batches(setup.task, folds[0].baseline.row_ids),
         )
         self._was_called_with(batch_size=batch_size, **stopping)

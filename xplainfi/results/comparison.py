@@ -16,7 +16,7 @@ from xplainfi.engine.recording import Record, Store
 from xplainfi.engine.run import Baseline
 from xplainfi.inference.evidence import RowGains, mean_of_defined
 from xplainfi.inference.rows import pool_rows
-from xplainfi.results.result import Result, warn_undefined
+from xplainfi.results.computed import ComputedResult, warn_undefined
 
 _MOST_TABLE_ROWS = 2**27
 #: Halves of the test rows use enough repeats for so many draws, and at least so many repeats.
@@ -24,7 +24,7 @@ _POOLED_CELLS, _FEWEST_POOLED = 2**14, 8
 
 
 @frozen(eq=False, repr=False, kw_only=True)
-class ComparisonResult(Result):
+class ComparisonResult(ComputedResult):
     """The result of PFI, CFI, RFI, LOCO or WVIM; see `Result` for the other attributes.
 
     Attributes
@@ -115,8 +115,8 @@ class ComparisonResult(Result):
             output, donors = cast(Store, record.store).in_order().part(some), record.donors()
             for i, side in enumerate(sides):
                 kept = np.tile(side[baseline.row_ids], (output.n_repeats, 1))
-                if donors is not None:
-                    kept &= side[donors[some]] | (donors[some] < 0)
+                for ids in donors[-1:, some]:
+                    kept &= side[ids] | (ids < 0)
                 if len(rows := (cells := np.nonzero(kept))[1]):
                     truth, after = baseline.truth.take(rows), output.at(cells)
                     before = baseline.output.part(rows=rows)

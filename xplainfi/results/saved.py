@@ -80,9 +80,8 @@ class SavedResult(Result):
         return self._document.evaluator
 
     @property
-    def needs_halves(self) -> bool:
-        """Whether it was saved without the further fits that ``ci_method="auto"`` needs."""
-        return super().needs_halves and "0/difference/halves" not in self._arrays
+    def _has_halves(self) -> bool:
+        return "0/difference/halves" in self._arrays
 
     def _array(self, name: str, remedy: str = "Compute it again.") -> Array:
         if name not in self._arrays:
@@ -218,7 +217,6 @@ def load(path: str | PathLike[str]) -> SavedResult:
         features=tuple(document.features),
         measures=tuple(map(_Described, document.measures)),
         splits=Splits(**splits, n_ids=0),
-        baselines=(),
         document=document,
         arrays=arrays,
     )

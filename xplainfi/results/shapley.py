@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, frozen
 
-from xplainfi.base.errors import InputError
+from xplainfi.base.errors import InputError, warn
 from xplainfi.base.types import Array, Names
 from xplainfi.core.measure import Measure
-from xplainfi.core.truth import Output, Truth
+from xplainfi.core.truth import Output
 from xplainfi.engine.coalition_value import Value, scores_of, sums_by_batch
 from xplainfi.engine.recording import Record, Store
+from xplainfi.engine.variants import ByReference
 from xplainfi.inference.evidence import RowGains
 from xplainfi.inference.rows import not_stored_error, pool_rows
 from xplainfi.inference.shapley.estimator import Estimator
@@ -21,15 +22,15 @@ from xplainfi.inference.shapley.kernel import Kernel
 from xplainfi.inference.shapley.permutation import Permutation
 from xplainfi.inference.shapley.plan import Plan, Solution, directions
 from xplainfi.inference.statistics.skewed import Component
+from xplainfi.results.computed import ComputedResult, warn_undefined
 from xplainfi.results.convergence import last_checkpoint, plot_history
-from xplainfi.results.result import Result, warn_undefined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @frozen(eq=False, repr=False, kw_only=True)
-class ShapleyResult(Result):
+class ShapleyResult(ComputedResult):
     """Importances that share out the gain of the full coalition over the empty one; see `Result`.
 
     Examples
@@ -58,7 +59,15 @@ class ShapleyResult(Result):
 
     def _by_iteration(self, relation: str, number: int) -> Array:
         values = np.column_stack([each.history[-1].values[:, number] for each in self._solutions])
-        warn_undefined(values, self.measures[number])
+        empty, full = np.isnan([each.ends[:, number] for each in self._solutions]).T
+        if empty.all() and not full.any():
+            warn(
+                f"{self.measures[number].id!r} is undefined for the empty coalition's constant "
+                "prediction, and so are the Shapley values. Use a measure such as "
+                f"{self._baselines[0].truth.usual_loss!r}."
+            )
+        else:
+            warn_undefined(values, self.measures[number])
         return values
 
     def _orderings(self, number: int, plan: Plan, shared: bool) -> list[Component]:
@@ -176,8 +185,6 @@ class SAGEResult(ShapleyResult):
     _by_coalition: tuple[Sequence[Value], ...]
     #: The batch of each of the first iteration's test rows.
     _batches: Array
-    #: How many test rows `Value.by_reference` is for.
-    _n_probed: int
 
     @property
     def _plan(self) -> Plan:
@@ -196,13 +203,7 @@ class SAGEResult(ShapleyResult):
         plans, batch = [self._plans[i] for i in rows], self._batches
         if self._values:
             batch = pd.factorize(batch[rows[0]])[0]
-        values = [
-            [
-                self._value_for_rows(each, self._baselines[i].truth.take(own), own, numbers, batch)
-                for each in self._by_coalition[i]
-            ]
-            for i, own in rows.items()
-        ]
+        values = [self._values_for_rows(i, own, numbers, batch) for i, own in rows.items()]
         signs = directions(self.measures)[numbers]
         solutions = tuple(
             p.solve(scores_of(own), signs) for p, own in zip(plans, values, strict=True)
@@ -214,23 +215,31 @@ class SAGEResult(ShapleyResult):
             "batches": batch,
         }
 
-    def _value_for_rows(
-        self, value: Value, truth: Truth, rows: Array, numbers: list[int], batch: Array
-    ) -> Value:
-        """Return a coalition's value on some rows. Its Monte Carlo variance stays that of all."""
-        if value.losses is None:
-            raise not_stored_error()
-        measures, losses = [self.measures[k] for k in numbers], value.losses[numbers][:, rows]
-        output = None if value.output is None else value.output.part(rows=rows)
-        scores = [
-            m.view(truth).mean(own) if m.is_mean_loss else m.scores(truth, cast(Output, output))[0]
-            for m, own in zip(measures, losses, strict=True)
-        ]
-        shifted, by_reference = (
-            a if a is None else a[numbers] for a in (value.shifted, value.by_reference)
-        )
-        by_batch = sums_by_batch(losses[None], measures, truth, batch)[0] if self._values else None
-        return Value(np.array(scores), by_batch, shifted, output, by_reference)
+    def _values_for_rows(
+        self, iteration: int, rows: Array, numbers: list[int], batch: Array
+    ) -> list[Value]:
+        """Return the values of an iteration's coalitions on some rows, for some measures."""
+        all_truth, measures = self._baselines[iteration].truth, [self.measures[k] for k in numbers]
+        truth, found = all_truth.take(rows), []
+        for value in self._by_coalition[iteration]:
+            if value.losses is None:
+                raise not_stored_error()
+            losses = value.losses[numbers][:, rows]
+            output = value.output and value.output.part(rows=rows)
+            scores = [
+                m.view(truth).mean(own)
+                if m.is_mean_loss
+                else m.scores(truth, cast(Output, output))[0]
+                for m, own in zip(measures, losses, strict=True)
+            ]
+            by_batch = (
+                sums_by_batch(losses[None], measures, truth, batch)[0] if self._values else None
+            )
+            segment = rows, all_truth, self.measures, numbers
+            shifted = value.shifted and value.shifted.for_rows(*segment)
+            by_reference = value.by_reference and value.by_reference.for_rows(*segment)
+            found.append(Value(np.array(scores), by_batch, shifted, by_reference, output))
+        return found
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Return the tables that its file keeps whole."""
@@ -258,15 +267,27 @@ class SAGEResult(ShapleyResult):
         # The kernel estimator draws single rows, so the batches' spread has its error already.
         if not self._values or isinstance(self._estimator, Permutation):
             found += self._orderings(number, self._plan, shared=False)
-        empty, n = self._values[0] if self._values else Value(np.zeros(0)), len(self._batches)
-        if empty.by_reference is not None:
-            parts = empty.by_reference[number]
-            parts = self._scaled_to_all(parts, "difference", number, self._n_probed / n)
-            found.append((np.nan_to_num(parts.var(axis=0, ddof=1)) / len(parts), len(parts) - 1))
-        if empty.shifted is not None:
-            moved = pd.DataFrame(self._solved([value.shifted for value in self._values], number))
-            found.append((moved.var(axis=1).fillna(0).to_numpy(), moved.shape[1] - 1))
+        if self._values and (probe := self._values[0].by_reference):
+            found.append(self._of_reference_rows(probe, number))
+        if shifted := [value.shifted for value in self._values if value.shifted]:
+            moved = self._solved([each.scores for each in shifted], number)
+            moved = self._scaled_to_all(moved, "difference", number, shifted[0].share)
+            found.append((pd.DataFrame(moved).var(axis=1).fillna(0).to_numpy(), moved.shape[1] - 1))
         return found
+
+    def _of_reference_rows(self, probe: ByReference, number: int) -> Component:
+        """Return the variance from the choice of the reference rows.
+
+        It falls with their number, except under a measure of predicted classes that is no mean,
+        such as the F-score. That jumps when a nearly constant prediction crosses the threshold, and
+        the jump is as large with all reference rows as with a part.
+        """
+        measure = self.measures[number]
+        parts = self._scaled_to_all(probe.shapley_values(number), "difference", number, probe.share)
+        of_classes = measure.predict_type == "response" and self._baselines[0].truth.n_classes
+        jumps = of_classes and not measure.is_mean_loss
+        variance = np.nan_to_num(parts.var(axis=0, ddof=1))
+        return variance if jumps else variance / len(parts), len(parts) - 1
 
     @property
     def _has_predictions(self) -> bool:
