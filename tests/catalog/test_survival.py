@@ -105,3 +105,10 @@ def test_the_forest_equals_rangers_within_monte_carlo_error():
     np.testing.assert_allclose(prediction.survival(365)[365], expected["survival_365"], atol=0.025)
     # A tree's risk has a standard deviation of about 45, so this is four standard errors.
     np.testing.assert_allclose(prediction.crank, expected["crank"], atol=4 * 45 / 3000**0.5)
+
+
+@pytest.mark.parametrize("argument", ["time", "event"])
+def test_an_unknown_column_is_reported_under_its_argument(argument):
+    frame = pd.DataFrame({"x": [1, 2], "time": [5, 3], "event": [0, 1]})
+    with pytest.raises(xp.InputError, match=f"In `{argument}`: Unknown column 'days'"):
+        xp.as_task_surv(frame, **{argument: "days"})

@@ -141,3 +141,17 @@ def test_plot_has_a_bar_for_each_segment_and_keeps_text():
     assert [text.get_text() for text in legend.get_texts()] == ["$n_$", "_south"]
     assert (legend.get_title().get_text(), len(ax.patches)) == ("region", 6)
     assert "95% intervals" in ax.get_xlabel()
+
+
+def test_plot_puts_the_largest_of_any_segment_on_top_and_tells_all_segments_apart():
+    X, y = regression_data(600)
+    month = pd.Series(np.arange(600) % 12, name="month").where(lambda m: m < 11)
+    task = xp.as_task_regr(X.assign(late=month.isna()), y.where(month.notna(), 9 * X["c"]))
+
+    def model(X):
+        return (2 * X["a"] + X["b"]).where(~X["late"], 9 * X["c"])
+
+    ax = xp.PFI(task, model, None, "all_test", ["a", "b", "c"]).compute().plot(by=month)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["c", "a", "b"]
+    assert len({bar.get_facecolor() for bar in ax.patches}) == 12
+    assert ax.get_legend().get_texts()[-1].get_text() == "(missing)"

@@ -66,8 +66,7 @@ class DonorEffects(Recorder):
     def for_rows(self, rows: Array, spread: float) -> "DonorEffects":
         """Approximate the effects on some rows, whose predictions have not been stored.
 
-        A donor is taken to move them as it moves all, times `spread`: the standard deviation of
-        their losses' changes, over that of all rows.
+        A donor is taken to move them as it moves all, times `spread`, as `LossChanges` gives it.
         """
         twin, factor = copy(self), spread * len(rows) / self.sizes.n_rows
         twin.totals = None if self.totals is None else self.totals * factor

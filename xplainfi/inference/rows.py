@@ -40,6 +40,14 @@ class LossChanges(Recorder):
         if not batch.repeats.start:
             self.first[rows] = batch.changes[0]
 
+    def spread_of(self, rows: Array) -> float:
+        """Return how much some rows' changes vary, over how much all do.
+
+        Of their standard deviations between rows and between repeats, the larger ratio counts.
+        """
+        both = self.mean, self.first - self.mean
+        return max(float(each[rows].std() / (each.std() or 1)) for each in both)
+
     def for_rows(self, rows: Array) -> "LossChanges":
         """Return the changes of some rows."""
         twin = copy(self)
@@ -137,8 +145,7 @@ def record_for_rows(
         changes = record.recorded(LossChanges, measure)
         recorders[LossChanges, measure.id] = changes.for_rows(rows)
         if record.has_donors:
-            spread = changes.mean[rows].std() / (changes.mean.std() or 1)
-            effects = record.recorded(DonorEffects, measure)
+            effects, spread = record.recorded(DonorEffects, measure), changes.spread_of(rows)
             recorders[DonorEffects, measure.id] = effects.for_rows(rows, spread)
         # Only the mean over the repeats is known.
         after = block.baseline_losses(measure) + changes.mean[rows]

@@ -51,6 +51,15 @@ def new_axes(ax: "Axes | None", height: float) -> "Axes":
     return ax
 
 
+def _colours(count: int) -> list[Any]:
+    """Return so many different colours; beyond `COLOURS`, they run from dark to light."""
+    from matplotlib import colormaps
+
+    if count <= len(COLOURS):
+        return list(COLOURS[:count])
+    return list(colormaps["viridis"](np.linspace(0, 1, count)))
+
+
 def plot_bars(
     tables: Mapping[str, pd.DataFrame],
     label: str,
@@ -59,6 +68,7 @@ def plot_bars(
     origin: float = 0.0,
     points: Array | None = None,
     title: Any = None,
+    by_largest: bool = False,
 ) -> "Axes":
     """Draw importance tables as bars, with the largest on top.
 
@@ -80,13 +90,18 @@ def plot_bars(
         Values to draw as dots, in the order of the first table.
     title : object, optional
         For the legend.
+    by_largest : bool
+        Let each feature's largest importance in any table set the order instead.
     """
     indexed = {name: table.set_index("feature") for name, table in tables.items()}
     ranked = [
         table["importance"].sort_values(ascending=False, kind="stable")
         for table in indexed.values()
     ]
-    features = list(dict.fromkeys(feature for values in ranked for feature in values.index))
+    all_ranked = pd.concat(ranked)
+    if by_largest:
+        all_ranked = all_ranked.sort_values(ascending=False, kind="stable")
+    features = list(dict.fromkeys(all_ranked.index))
     in_turns = dict.fromkeys(
         f for rank in zip_longest(*(r.index for r in ranked), fillvalue=features[0]) for f in rank
     )
@@ -98,9 +113,8 @@ def plot_bars(
     ax = new_axes(ax, max(2.2, 1.0 + row * len(shown)))
     height, centres = 0.76 / len(tables), np.arange(len(shown))
     layers = []
-    for k, whole in enumerate(indexed.values()):
+    for k, (whole, colour) in enumerate(zip(indexed.values(), _colours(len(tables)), strict=True)):
         table, y = whole.reindex(shown), centres + height * (k - (len(tables) - 1) / 2)
-        colour = COLOURS[k % len(COLOURS)]
         bars = ax.barh(y, table["importance"] - origin, height, origin, color=colour, alpha=0.75)
         layers.append((bars, table, y))
     if points is not None:

@@ -78,7 +78,8 @@ class Segments:
             raise InputError(
                 "A plot by segment needs one target or time; choose it with `measure`."
             )
-        tables = dict(list(table.groupby(self.name, sort=False, dropna=False, observed=True)))
+        groups = table.groupby(self.name, sort=False, dropna=False, observed=True)
+        tables = {"(missing)" if pd.isna(key) else key: own for key, own in groups}
         label, origin = largest.axis_of(table, arguments)
         top = top and min(top, max(3, _MOST_BARS // len(tables)))
-        return plot_bars(tables, label, ax, top, origin, title=self.name)
+        return plot_bars(tables, label, ax, top, origin, title=self.name, by_largest=True)

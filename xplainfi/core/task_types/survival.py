@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from attrs import evolve, field, frozen
 
+from xplainfi.base.checks import check_names
 from xplainfi.base.columns import NUMBERS, as_floats, column_type, column_values, observed_levels
 from xplainfi.base.errors import InputError, listing
 from xplainfi.base.links import Link, apply_link
@@ -417,6 +418,8 @@ def as_task_surv(
         time, event = (pd.Series(time[name], name=name) for name in (other, *flags))
     frame, time_name, container = with_target(x, time, "time")
     frame, event_name, _ = with_target(frame, "event" if event is None else event, "event")
+    for argument, name in (("time", time_name), ("event", event_name)):
+        check_names(argument, [name], frame.columns, "column")
     task = TaskSurv(id, frame, time_name, event_name, label)
     task.container = container
     return task
