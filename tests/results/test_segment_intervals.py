@@ -69,3 +69,16 @@ def test_segments_are_not_blamed_if_the_whole_is_undefined_too():
     sage = xp.MarginalSAGE(task, "classif.lda", "classif.precision", estimator="exact").compute()
     with pytest.warns(xp.XplainfiWarning, match="empty coalition's constant"):
         assert sage.importance(by=X["c"] > 0)["importance"].isna().all()
+
+
+def test_the_jump_of_an_f_score_does_not_shrink_in_the_whole():
+    # With even classes, the reference rows decide which class the empty coalition predicts.
+    def table(seed):
+        X, y = binary_data(600, seed)
+        task, settings = xp.as_task_classif(X[["a"]], y), {"estimator": "exact", "n_samples": 20}
+        sage = xp.MarginalSAGE(
+            task, "classif.lda", "classif.fbeta", 2, **settings, random_state=seed
+        )
+        return sage.compute().importance(ci_method="auto")
+
+    assert 0.8 < ratio_of_error_to_spread(map(table, range(15))) < 1.25

@@ -242,6 +242,7 @@ class SAGE(ShapleyMethod):
             n_samples=game.n_samples,
             estimator=estimator,
             requested=budget,
+            is_marginal=game.is_marginal,
             model_rows=tuple(int(model_rows[n - 1]) for n in solutions[0].n_evaluated),
             plans=tuple(plans),
             by_coalition=tuple(fold.records for fold in folds),

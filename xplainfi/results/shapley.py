@@ -178,6 +178,7 @@ class SAGEResult(ShapleyResult):
     n_samples: int
     _estimator: Estimator
     _requested: int
+    _is_marginal: bool
     #: At each checkpoint of the first iteration, the rows that its coalitions stand for.
     _model_rows: tuple[int, ...]
     #: Each iteration's plan, and the values of its coalitions.
@@ -275,19 +276,25 @@ class SAGEResult(ShapleyResult):
             found.append((pd.DataFrame(moved).var(axis=1).fillna(0).to_numpy(), moved.shape[1] - 1))
         return found
 
-    def _of_reference_rows(self, probe: ByReference, number: int) -> Component:
-        """Return the variance from the choice of the reference rows.
+    def _jumps(self, number: int) -> bool:
+        """Say whether a measure's variance from the reference rows does not fall with their number.
 
-        It falls with their number, except under a measure of predicted classes that is no mean,
-        such as the F-score. That jumps when a nearly constant prediction crosses the threshold, and
-        the jump is as large with all reference rows as with a part.
+        That holds for a measure of predicted classes that is no mean, such as the F-score. It jumps
+        when a nearly constant prediction crosses the threshold, however narrowly.
         """
-        measure = self.measures[number]
+        measure, truth = self.measures[number], self._baselines[0].truth
+        of_classes = measure.predict_type == "response" and truth.n_classes > 0
+        return self._is_marginal and of_classes and not measure.is_mean_loss
+
+    def _of_reference_rows(self, probe: ByReference, number: int) -> Component:
+        """Return the variance from the choice of the reference rows."""
         parts = self._scaled_to_all(probe.shapley_values(number), "difference", number, probe.share)
-        of_classes = measure.predict_type == "response" and self._baselines[0].truth.n_classes
-        jumps = of_classes and not measure.is_mean_loss
         variance = np.nan_to_num(parts.var(axis=0, ddof=1))
-        return variance if jumps else variance / len(parts), len(parts) - 1
+        return variance if self._jumps(number) else variance / len(parts), len(parts) - 1
+
+    def _halves_of_data(self, relation: str, number: int) -> Array:
+        # A half is taken to have twice the variance of the whole, which a jump does not give it.
+        return super()._halves_of_data(relation, number) * (2**0.5 if self._jumps(number) else 1)
 
     @property
     def _has_predictions(self) -> bool:
