@@ -82,3 +82,14 @@ def test_the_jump_of_an_f_score_does_not_shrink_in_the_whole():
         return sage.compute().importance(ci_method="auto")
 
     assert 0.8 < ratio_of_error_to_spread(map(table, range(15))) < 1.25
+
+
+@pytest.mark.parametrize("name", ["PFI", "RFI"])
+def test_one_segment_of_several_blocks_of_rows_is_the_whole(name):
+    task = xp.as_task_regr(*regression_data(9000))
+    settings = {"conditioning_set": "c"} if name == "RFI" else {}
+    method = getattr(xp, name)(
+        task, lambda X: X["a"], None, "all_test", "a", n_repeats=3, **settings
+    )
+    table = method.compute().importance(by=np.zeros(9000), ci_method="auto").drop(columns="segment")
+    pd.testing.assert_frame_equal(table, method.importance(ci_method="auto"), rtol=1e-7)

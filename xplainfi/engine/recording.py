@@ -14,6 +14,7 @@ from xplainfi.engine.blocks import RowBlock
 from xplainfi.engine.fold import Fold
 from xplainfi.engine.plausible import Plausible
 from xplainfi.engine.recorder import Batch, Recorder, Sizes
+from xplainfi.samplers.permutation import donors_of_rows
 
 R = TypeVar("R", bound=Recorder)
 #: What a `Batch` has besides its measure and its output.
@@ -42,6 +43,11 @@ class Store:
     def in_order(self) -> Output:
         """Return the predictions in the order of the test rows."""
         return self.output.part(rows=self.places)
+
+    def for_rows(self, rows: Array) -> "Store":
+        """Return the store of the test rows at some positions."""
+        places = rows if isinstance(self.places, slice) else self.places[rows]
+        return Store(self.output.part(rows=places), slice(None))
 
 
 @frozen(eq=False)
@@ -88,34 +94,38 @@ class Record:
         recording.add(output, range(output.n_repeats), block)
         return recording.finish()
 
-    def donors(self) -> Array:
-        """Return the donors' ids by kind, repeat and test row, if the predictions are stored.
+    def donors(self, rows: Array) -> Array:
+        """Return the ids of the donors of some test rows, if the predictions are stored.
 
-        There are as many kinds as `Draws.donors` has; -1 stands where there is no donor.
+        They come by kind, as in `Draws.donors`, repeat and row; -1 stands where there is none.
         """
         n_kinds = max((len(donors) for _, _, donors, _ in self._batches), default=0)
-        found = np.full((n_kinds, self._sizes.n_repeats, self._sizes.n_rows), -1)
+        found = np.full((n_kinds, self._sizes.n_repeats, len(rows)), -1)
+        places = np.full(self._sizes.n_rows, -1)
+        places[rows] = np.arange(len(rows))
         for repeats, block, donors, _ in self._batches:
-            for own, ids in zip(found, donors, strict=False):
-                own[repeats.start : repeats.stop, block.rows] = ids
+            inside = np.flatnonzero(places[block.rows] >= 0)
+            for own, ids in zip(found, donors_of_rows(donors, inside), strict=False):
+                own[repeats.start : repeats.stop, places[block.rows[inside]]] = ids
         return found
 
     def for_rows(
-        self, block: RowBlock, scores: Array, recorders: dict[tuple[type[Recorder], str], Recorder]
+        self,
+        block: RowBlock,
+        scores: Array,
+        store: Store | None,
+        recorders: dict[tuple[type[Recorder], str], Recorder],
     ) -> "Record":
-        """Return the record of some test rows, given their scores and recorders.
+        """Return the record of some test rows, given their scores, and their store or recorders.
 
         It has no orthogonal estimate, whose control is 0 on average only over all rows.
         """
-        sizes, store, batches = evolve(self._sizes, n_rows=len(block.rows)), None, []
-        if self.store is not None:
-            store = Store(self.store.in_order().part(rows=block.rows), slice(None))
-            donors = list(self.donors()[..., block.rows])
-            batches = [
-                (range(sizes.n_repeats), RowBlock(block.truth, block.baseline), donors, None)
-            ]
+        sizes, batches = evolve(self._sizes, n_rows=len(block.rows)), list[_Context]()
+        if store is not None:
+            all_rows, donors = RowBlock(block.truth, block.baseline), list(self.donors(block.rows))
+            batches.append((range(sizes.n_repeats), all_rows, donors, None))
         return Record(
-            scores, store, self.has_donors, sizes, recorders, list(batches), None, self.fit_variance
+            scores, store, self.has_donors, sizes, recorders, batches, None, self.fit_variance
         )
 
     def recorded(self, kind: type[R], measure: Measure) -> R:

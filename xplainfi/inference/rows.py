@@ -134,9 +134,9 @@ def record_for_rows(
     """Return what an item's record would be for the test rows at some positions."""
     block = RowBlock(baseline.truth, baseline.output, rows)
     if record.store is not None:
-        output = record.store.in_order().part(rows=rows)
-        scores = [measure.scores(block.truth, output) for measure in measures]
-        return record.for_rows(block, np.array(scores), {})
+        store = record.store.for_rows(rows)
+        scores = [measure.scores(block.truth, store.output) for measure in measures]
+        return record.for_rows(block, np.array(scores), store, {})
     scores = []
     recorders: dict[tuple[type[Recorder], str], Recorder] = {}
     for measure in measures:
@@ -150,7 +150,7 @@ def record_for_rows(
         # Only the mean over the repeats is known.
         after = block.baseline_losses(measure) + changes.mean[rows]
         scores.append(measure.view(block.truth).mean(after).repeat(record.scores.shape[1]))
-    return record.for_rows(block, np.array(scores), recorders)
+    return record.for_rows(block, np.array(scores), None, recorders)
 
 
 def not_stored_error() -> InputError:

@@ -112,7 +112,8 @@ class ComparisonResult(ComputedResult):
             if self._shown is not None and j not in self._shown:
                 scores[..., j] = 1
                 continue
-            output, donors = cast(Store, record.store).in_order().part(some), record.donors()
+            output = cast(Store, record.store).in_order().part(some)
+            donors = record.donors(np.arange(n))
             for i, side in enumerate(sides):
                 kept = np.tile(side[baseline.row_ids], (output.n_repeats, 1))
                 for ids in donors[-1:, some]:

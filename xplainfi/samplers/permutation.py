@@ -46,6 +46,17 @@ class Shuffled(Sequence[Array]):
         """Return the donors' ids in the first repeats."""
         return np.asarray(self._ids.take(self._shared[:n_repeats], mode="clip"))
 
+    def of_rows(self, rows: Array) -> Array:
+        """Return the donors' ids for the rows at some positions."""
+        return np.asarray(self._ids.take(self._shared[:, rows], mode="clip"))
+
+
+def donors_of_rows(donors: Sequence[Array], rows: Array) -> list[Array]:
+    """Return `Draws.donors` for the rows at some positions, without working out the others."""
+    if isinstance(donors, Shuffled):
+        return [donors.of_rows(rows)]
+    return [ids[:, rows] for ids in donors]
+
 
 class MarginalPermutationSampler(MarginalSampler):
     """Shuffles features among the requested rows, afresh for each draw.
